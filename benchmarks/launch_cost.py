@@ -1,0 +1,50 @@
+"""launch.cu: the time of a launch, the wait for the table, and the capture's size. Usage: launch_cost.py [ROUNDS]"""
+
+import re
+import sys
+from pathlib import Path
+
+from harness import (
+    Figures,
+    build,
+    capture_bytes,
+    compare,
+    in_scratch_folder,
+    timed,
+    under_floor,
+    under_gputime,
+)
+from peers import Command, nsys_command, nsys_stats_command
+
+LAUNCHES = 301_000
+LOAD = ["./launch"]
+
+
+def measure(command: Command) -> Figures:
+    result = timed(command)
+    times = {
+        f"us {kind}": float(us) for kind, us in re.findall(r"(plain|graph|threads) ([\d.]+)", result.output)
+    }
+    return {"s to table": result.wall_s, **times}
+
+
+def with_gputime() -> Figures:
+    return {**measure(under_gputime(LOAD)), "bytes a launch": capture_bytes() / LAUNCHES}
+
+
+def with_nsys() -> Figures:
+    figures = measure(nsys_command(LOAD, "peer"))
+    figures["s to table"] += timed(nsys_stats_command("peer")).wall_s
+    return {**figures, "bytes a launch": Path("peer.nsys-rep").stat().st_size / LAUNCHES}
+
+
+if __name__ == "__main__":
+    with in_scratch_folder():
+        build()
+        variants = {
+            "bare": lambda: measure(LOAD),
+            "floor": lambda: measure(under_floor(LOAD)),
+            "gputime": with_gputime,
+            "nsys": with_nsys,
+        }
+        compare(variants, int(sys.argv[1]) if len(sys.argv) > 1 else 7)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cuda/vendor.h"
+#include "stream/stream.h"
+
+namespace gputime::cuda {
+
+// A device's name and the limits that occupancy depends on.
+Device describe_device(Stream& stream, CUdevice device);
+
+}  // namespace gputime::cuda

@@ -1,0 +1,112 @@
+#include "cuda/launches.h"
+
+#include "cuda/records.h"
+#include "cuda/subscriber.h"
+
+namespace gputime::cuda {
+namespace {
+
+// A program that fails in a loop says the same thing each time.
+constexpr int kMostMessages = 10'000;
+
+// Set while we ask the driver something that may fail, to keep that out of the program's log.
+thread_local bool asking = false;
+
+// Whether this is the first time for the pair, with no lock: this runs inside every launch.
+bool first_sight(const void* function, const char* name) {
+  constexpr uint64_t kBits = 16, kProbes = 16;
+  static std::atomic<uint64_t> seen[1 << kBits];
+  const uint64_t key =
+      (reinterpret_cast<uint64_t>(function) ^ reinterpret_cast<uint64_t>(name) << 17) * 0x9E3779B97F4A7C15 |
+      1;
+  for (uint64_t probe = 0; probe < kProbes; probe++) {
+    std::atomic<uint64_t>& slot = seen[((key >> (64 - kBits)) + probe) % (1 << kBits)];
+    uint64_t found = slot.load(std::memory_order_relaxed);
+    if (found == 0 && slot.compare_exchange_strong(found, key)) return true;
+    if (found == key) return false;
+  }
+  return false;  // tens of thousands of kernels on: their local memory stays unknown
+}
+
+// The handle is a CUfunction or, as the runtime passes it, a CUkernel.
+void describe(Stream& stream, void* handle, const char* name) {
+  if (!handle || !first_sight(handle, name)) return;
+  const auto function = static_cast<CUfunction>(handle);
+  const auto kernel = static_cast<CUkernel>(handle);
+  CUdevice device;
+  const auto read = [&](CUfunction_attribute attribute, int& value) {
+    return vendor.cuFuncGetAttribute(&value, attribute, function) == CUDA_SUCCESS ||
+           (vendor.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+            vendor.cuKernelGetAttribute(&value, attribute, kernel, device) == CUDA_SUCCESS);
+  };
+  int registers = 0, local_bytes = 0;
+  asking = true;
+  const bool known =
+      read(CU_FUNC_ATTRIBUTE_NUM_REGS, registers) && read(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, local_bytes);
+  if (known && !name && vendor.cuFuncGetName && vendor.cuFuncGetName(&name, function) != CUDA_SUCCESS)
+    vendor.cuKernelGetName(&name, kernel);
+  asking = false;
+  if (known) stream.add(Function{stream.intern(name), registers, local_bytes});
+}
+
+template <class Config>
+void on_launch(Stream& stream, const CUpti_CallbackData& call, CUfunction function, const Config* config) {
+  if (*static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS)
+    return describe(stream, function, call.symbolName);
+  if (!config) return;
+  const uint64_t threads = uint64_t(config->blockDimX) * config->blockDimY * config->blockDimZ;
+  stream.add(
+      Failure{call_id(call.correlationId), stream.intern(call.symbolName), threads, config->sharedMemBytes});
+}
+
+}  // namespace
+
+void watch_launches() {
+  for (const auto id :
+       {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz, CUPTI_DRIVER_TRACE_CBID_cuGraphAddKernelNode_v2}) {
+    subscriber.enable_callback(CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
+}
+
+void on_launch_call(Stream& stream, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  switch (id) {
+    // The parameters of these four begin alike.
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: {
+      const auto* params = static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams);
+      return on_launch(stream, call, params->f, params);
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: {
+      const auto* params = static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
+      return on_launch(stream, call, params->f, params->config);
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphAddKernelNode_v2: {
+      if (*static_cast<const CUresult*>(call.functionReturnValue) != CUDA_SUCCESS) return;
+      const auto& node = *static_cast<const cuGraphAddKernelNode_v2_params*>(call.functionParams)->nodeParams;
+      return describe(stream, node.func ? static_cast<void*>(node.func) : node.kern, nullptr);
+    }
+  }
+}
+
+void watch_driver_log(Stream& stream) {
+  if (!vendor.cuLogsRegisterCallback) return;
+  const auto on_message = [](void* data, CUlogLevel level, char* text, size_t length) {
+    static std::atomic<int> messages{0};
+    if (asking || level != CU_LOG_LEVEL_ERROR || messages >= kMostMessages) return;
+    messages++;
+    Stream& stream = *static_cast<Stream*>(data);
+    stream.guarded([&] {
+      stream.add(Message{subscriber.timestamp_ns(), stream.intern(std::string_view(text, length))});
+    });
+  };
+  CUlogsCallbackHandle handle;
+  vendor.cuLogsRegisterCallback(on_message, &stream, &handle);
+}
+
+}  // namespace gputime::cuda

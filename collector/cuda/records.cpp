@@ -1,0 +1,172 @@
+#include "cuda/records.h"
+
+#include <cstring>
+
+#include "cuda/subscriber.h"
+#include "cuda/traced.h"
+
+namespace gputime::cuda {
+namespace {
+
+constexpr CUpti_CallbackId kCanary = CUPTI_DRIVER_TRACE_CBID_cuDeviceTotalMem_v2;
+std::atomic<uint64_t> last_canary_ns{0};
+
+// By callback id, for the runtime and the driver.
+std::atomic<Text> call_names[2][kMostCalls];
+
+const char* direction(uint8_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+      return "host to device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+      return "device to host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOA:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOA:
+      return "device to device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
+      return "host to host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+      return "peer to peer";
+    default:
+      return "unknown";
+  }
+}
+
+const char* memory_kind(uint32_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE:
+      return "pageable";
+    case CUPTI_ACTIVITY_MEMORY_KIND_PINNED:
+      return "pinned";
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE:
+    case CUPTI_ACTIVITY_MEMORY_KIND_ARRAY:
+      return "device";
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED:
+      return "managed";
+    case CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC:
+    case CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC:
+      return "static";
+    default:
+      return "unknown";
+  }
+}
+
+// Each record is read through its newest struct, but only in fields that CUPTI 12.9 has in the same place.
+void copy_kernel(Stream& stream, const CUpti_ActivityKernel13& kernel) {
+  Shape shape{};
+  shape.name = stream.intern(kernel.name);
+  shape.device = kernel.deviceId;
+  shape.block_x = kernel.blockX;
+  shape.block_y = kernel.blockY;
+  shape.block_z = kernel.blockZ;
+  shape.threads_x = uint64_t(kernel.gridX) * kernel.blockX;
+  shape.threads_y = uint64_t(kernel.gridY) * kernel.blockY;
+  shape.threads_z = uint64_t(kernel.gridZ) * kernel.blockZ;
+  shape.registers = kernel.registersPerThread;
+  shape.static_shared_bytes = kernel.staticSharedMemory;
+  shape.dynamic_shared_bytes = kernel.dynamicSharedMemory;
+  shape.shared_config_bytes = kernel.sharedMemoryExecuted;
+  // CUPTI 12.9 and 13.4 give zero for a kernel with a 1 KiB stack frame; Function rows have the size.
+  shape.local_bytes = kUnknown;
+  stream.add(Launch{kernel.start, kernel.end, call_id(kernel.correlationId), 0, kernel.streamId}, shape);
+}
+
+template <class Record>
+void copy_transfer(Stream& stream, const Record& record, const char* direction, const char* host_memory) {
+  stream.add(Copy{record.start, record.end, call_id(record.correlationId), record.bytes,
+                  int32_t(record.deviceId), record.streamId, stream.intern(direction),
+                  stream.intern(host_memory)});
+}
+
+void copy_memcpy(Stream& stream, const CUpti_ActivityMemcpy7& copy) {
+  const char* way = direction(copy.copyKind);
+  const bool from_host = strncmp(way, "host", 4) == 0, to_host = strstr(way, "to host");
+  copy_transfer(stream, copy, way,
+                from_host ? memory_kind(copy.srcKind)
+                : to_host ? memory_kind(copy.dstKind)
+                          : "");
+}
+
+void copy_memory(Stream& stream, const CUpti_ActivityMemory4& memory) {
+  Memory row{memory.timestamp, memory.address, memory.bytes, int32_t(memory.deviceId), memory.contextId, 0};
+  const bool allocates = memory.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION;
+  // The driver's pool for the allocations of graphs has no address, and grows and shrinks in steps.
+  const bool graph_pool = memory.address == 0;
+  if (graph_pool) row.address = ~uint64_t(memory.deviceId) ^ memory.bytes;
+  if (allocates) row.kind = stream.intern(graph_pool ? "graph pool" : memory_kind(memory.memoryKind));
+  // A stream-ordered allocation belongs to the device's pool, and outlives its context.
+  if (memory.isAsync) row.context = 0;
+  stream.add(row);
+}
+
+void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
+  const bool driver = call.kind == CUPTI_ACTIVITY_KIND_DRIVER;
+  if (driver && call.cbid == kCanary) {
+    if (call.start > last_canary_ns) last_canary_ns = call.start;
+    return;
+  }
+  if (call.cbid >= kMostCalls) return;
+  std::atomic<Text>& name = call_names[driver][call.cbid];
+  if (name == 0) {
+    const char* text = nullptr;
+    vendor.cuptiGetCallbackName(driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid,
+                                &text);
+    name = stream.intern(text);
+  }
+  stream.add(Call{call.start, call.end, call_id(call.correlationId), name, call.threadId,
+                  int32_t(call.returnValue)});
+}
+
+}  // namespace
+
+void enable_records() {
+  for (const auto kind : kTracedKinds) subscriber.enable(kind);
+  for_each_traced_call(vendor.cuptiGetCallbackName,
+                       [](auto domain, auto id) { subscriber.enable_call_records(domain, id); });
+}
+
+void copy_record(Stream& stream, const CUpti_Activity& record) {
+  switch (record.kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+      return copy_kernel(stream, reinterpret_cast<const CUpti_ActivityKernel13&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+      return copy_memcpy(stream, reinterpret_cast<const CUpti_ActivityMemcpy7&>(record));
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+      return copy_transfer(stream, reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(record), "peer to peer",
+                           "");
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+      return copy_transfer(stream, reinterpret_cast<const CUpti_ActivityMemset5&>(record), "memset", "");
+    case CUPTI_ACTIVITY_KIND_MEMORY2:
+      return copy_memory(stream, reinterpret_cast<const CUpti_ActivityMemory4&>(record));
+    case CUPTI_ACTIVITY_KIND_DRIVER:
+    case CUPTI_ACTIVITY_KIND_RUNTIME:
+      return copy_call(stream, reinterpret_cast<const CUpti_ActivityAPI&>(record));
+    default:
+      return;
+  }
+}
+
+bool final_flush_works() {
+  const uint64_t before_ns = last_canary_ns;
+  size_t bytes;
+  vendor.cuDeviceTotalMem_v2(&bytes, 0);
+  vendor.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  return last_canary_ns > before_ns;
+}
+
+uint64_t call_id(uint32_t correlation) {
+  // Records arrive out of order, but never by half the range.
+  static std::atomic<uint64_t> latest{0};
+  if (correlation == 0) return 0;
+  const uint64_t near = latest.load(std::memory_order_relaxed);
+  const int64_t id = near + int32_t(correlation - uint32_t(near));
+  if (id < 0) return correlation;
+  latest.store(id, std::memory_order_relaxed);
+  return id;
+}
+
+}  // namespace gputime::cuda

@@ -1,0 +1,21 @@
+// CUPTI's activity records, copied into rows.
+#pragma once
+
+#include "cuda/vendor.h"
+#include "stream/stream.h"
+
+namespace gputime::cuda {
+
+// Turns on the records that copy_record reads.
+void enable_records();
+
+void copy_record(Stream& stream, const CUpti_Activity& record);
+
+// Makes a traced call, flushes everything, and says whether the call's record came back. If not, the
+// program has shut CUPTI down or taken its buffers, and CUPTI reports neither.
+bool final_flush_works();
+
+// Correlation ids have 32 bits, which a busy program uses up in hours.
+uint64_t call_id(uint32_t correlation);
+
+}  // namespace gputime::cuda

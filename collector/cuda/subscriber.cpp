@@ -1,0 +1,105 @@
+#include "cuda/subscriber.h"
+
+#include <cstdlib>
+
+#include "stream/stream.h"
+
+namespace gputime::cuda {
+namespace {
+
+// CUPTI keeps a buffer while any kernel in it is unfinished, so a kill loses a buffer: keep it small.
+// But 32 KiB buffers made graph nodes 40 to 80% slower than 256 KiB ones on an H100, so a program that
+// fills them quickly, and thereby soon releases them, gets large ones.
+constexpr size_t kSmallBufferBytes = 32 << 10, kLargeBufferBytes = 256 << 10;
+constexpr uint64_t kQuickFillNs = 25'000'000;
+
+void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  static std::atomic<uint64_t> last_request_ns{0};
+  const uint64_t now = now_ns();
+  const size_t bytes =
+      now - last_request_ns.exchange(now) < kQuickFillNs ? kLargeBufferBytes : kSmallBufferBytes;
+  *buffer = static_cast<uint8_t*>(calloc(bytes, 1));
+  *size = *buffer ? bytes : 0;
+  *most_records = 0;
+}
+
+}  // namespace
+
+Subscriber subscriber;
+
+void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record) {
+  on_record_ = on_record;
+  newer_ = vendor.cuptiGetTimestamp_v2 != nullptr;  // the last of the newer calls to appear
+  CUpti_SubscriberParams params{};
+  params.structSize = CUpti_SubscriberParams_STRUCT_SIZE;
+  params.subscriberName = "gputime";
+  vendor.check(newer_ ? vendor.cuptiSubscribe_v2(&handle_, on_callback, nullptr, &params)
+                      : vendor.cuptiSubscribe(&handle_, on_callback, nullptr),
+               "start");
+  set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
+  set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER);
+
+  const auto give = [](uint8_t** buffer, size_t* size, size_t* most, CUpti_BufferCallbackRequestInfo*) {
+    give_buffer(buffer, size, most);
+  };
+  const auto take = [](uint8_t* buffer, size_t, size_t valid, CUpti_BufferCallbackCompleteInfo*) {
+    subscriber.read_and_free(buffer, valid);
+  };
+  const auto take_old = [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid) {
+    subscriber.read_and_free(buffer, valid);
+  };
+  vendor.check(newer_ ? vendor.cuptiActivityRegisterCallbacks_v2(handle_, give, take)
+                      : vendor.cuptiActivityRegisterCallbacks(give_buffer, take_old),
+               "take buffers");
+}
+
+void Subscriber::set_flag(CUpti_ActivityAttribute flag) const {
+  uint8_t on = 1;
+  size_t size = sizeof on;
+  vendor.check(newer_ ? vendor.cuptiActivitySetAttribute_v2(handle_, flag, &size, &on)
+                      : vendor.cuptiActivitySetAttribute(flag, &size, &on),
+               "set up its buffers");
+}
+
+void Subscriber::read_and_free(uint8_t* buffer, size_t valid_bytes) const {
+  CUpti_Activity* record = nullptr;
+  while (valid_bytes > 0 &&
+         (newer_ ? vendor.cuptiActivityGetNextRecord_v2(handle_, buffer, valid_bytes, &record)
+                 : vendor.cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
+    on_record_(*record);
+  }
+  free(buffer);
+}
+
+void Subscriber::enable(CUpti_ActivityKind kind) const {
+  vendor.check(
+      newer_ ? vendor.cuptiActivityEnable_v2(handle_, kind, nullptr) : vendor.cuptiActivityEnable(kind),
+      "trace");
+}
+
+void Subscriber::enable_call_records(CUpti_CallbackDomain domain, CUpti_CallbackId id) const {
+  const bool driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
+  const auto enable =
+      driver ? vendor.cuptiActivityEnableDriverApi_v2 : vendor.cuptiActivityEnableRuntimeApi_v2;
+  const auto enable_old = driver ? vendor.cuptiActivityEnableDriverApi : vendor.cuptiActivityEnableRuntimeApi;
+  newer_ ? enable(handle_, id, 1) : enable_old(id, 1);  // a call that this version cannot trace is refused
+}
+
+void Subscriber::enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const {
+  vendor.check(vendor.cuptiEnableCallback(1, handle_, domain, id), "watch a call");
+}
+
+uint64_t Subscriber::timestamp_ns() const {
+  uint64_t time = 0;
+  newer_ ? vendor.cuptiGetTimestamp_v2(handle_, &time) : vendor.cuptiGetTimestamp(&time);
+  return time;
+}
+
+size_t Subscriber::take_dropped() const {
+  size_t dropped = 0;
+  newer_ ? vendor.cuptiActivityGetNumDroppedRecords_v2(handle_, nullptr, 0, &dropped)
+         : vendor.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped);
+  return dropped;
+}
+
+}  // namespace gputime::cuda

@@ -1,0 +1,38 @@
+// Our subscription to CUPTI, the same over both generations of its interface.
+//
+// A library that is linked to CUPTI and loads after ours binds to our copy. Under the old interface
+// it can then take our buffers; the newer one, tied to a subscriber, refuses it.
+#pragma once
+
+#include "cuda/vendor.h"
+
+namespace gputime::cuda {
+
+class Subscriber {
+ public:
+  using RecordHandler = void (*)(const CUpti_Activity&);
+
+  // Throws if CUPTI refuses. There is one subscriber a process.
+  void subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record);
+
+  void enable(CUpti_ActivityKind kind) const;
+  void enable_call_records(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+  void enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+
+  // Zero if CUPTI does not answer.
+  uint64_t timestamp_ns() const;
+  // Records lost since the last call.
+  size_t take_dropped() const;
+
+ private:
+  void set_flag(CUpti_ActivityAttribute flag) const;
+  void read_and_free(uint8_t* buffer, size_t valid_bytes) const;
+
+  CUpti_SubscriberHandle handle_ = nullptr;
+  RecordHandler on_record_ = nullptr;
+  bool newer_ = false;
+};
+
+extern Subscriber subscriber;
+
+}  // namespace gputime::cuda

@@ -1,0 +1,106 @@
+#include "stream/source.h"
+
+#include <cxxabi.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "stream/exit_hook.h"
+
+namespace gputime {
+namespace {
+
+// A killed process loses this much finished work. Flushing CUPTI this often costs nothing measurable.
+constexpr uint64_t kPeriodNs = 100'000'000;
+// A forced flush can hang, and so can a disk: the program's exit waits no longer than this.
+constexpr uint64_t kExitWaitNs = 5'000'000'000;
+
+std::atomic<Source*> newest{nullptr};
+
+bool posted_within_period(sem_t& semaphore) {
+  const uint64_t wake_ns = now_ns(CLOCK_REALTIME) + kPeriodNs;
+  const timespec wake{time_t(wake_ns / 1'000'000'000), long(wake_ns % 1'000'000'000)};
+  return sem_timedwait(&semaphore, &wake) == 0;
+}
+
+}  // namespace
+
+const char* Source::folder() {
+  const char* folder = getenv("GPUTIME_STREAMS");
+  return folder && *folder ? folder : nullptr;
+}
+
+template <void (Source::*Body)()>
+void Source::start_thread() {
+  // The thread takes none of the program's signals, nor the SIGXFSZ that its own writes may cause.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  const auto body = [](void* self) -> void* {
+    (static_cast<Source*>(self)->*Body)();
+    return nullptr;
+  };
+  const int error = pthread_create(&thread, nullptr, body, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start a thread");
+  pthread_setname_np(thread, "gputime");
+  pthread_detach(thread);
+}
+
+void Source::start() {
+  pid_ = getpid();
+  sem_init(&ending_, 0, 0);
+  sem_init(&collected_, 0, 0);
+  start_thread<&Source::keep_writing>();
+  start_thread<&Source::keep_collecting>();
+
+  older_ = newest;
+  while (!newest.compare_exchange_weak(older_, this)) {
+  }
+  // Registered after the vendor's library has loaded, so it runs before that library's destructors.
+  abi::__cxa_atexit([](void* self) { static_cast<Source*>(self)->finish(); }, this, nullptr);
+  hook_immediate_exit(finish_all);
+}
+
+void Source::keep_collecting() {
+  for (bool last = false; !last;) {
+    last = posted_within_period(ending_);
+    stream.guarded([&] { collect(last); });
+    all_collected_ = last;
+    sem_post(&collected_);
+  }
+}
+
+// Apart from collecting, so that a flush that stalls in the driver holds back no rows.
+void Source::keep_writing() {
+  stream.guarded([&] { stream.write(false); });
+  for (bool last = false; !last;) {
+    posted_within_period(collected_);
+    last = all_collected_;
+    stream.guarded([&] { stream.write(last); });
+  }
+  finished_ = true;
+}
+
+void Source::finish() {
+  if (getpid() != pid_) return;  // inherited through fork, without its thread
+  sem_post(&ending_);
+  const timespec pause{0, 200'000};
+  for (const uint64_t start = now_ns(); !finished_ && now_ns() - start < kExitWaitNs;)
+    nanosleep(&pause, nullptr);
+}
+
+void Source::finish_all() {
+  for (Source* source = newest; source; source = source->older_) source->finish();
+}
+
+void complain(const char* api, const char* cause) noexcept {
+  dprintf(STDERR_FILENO, "gputime: the %s work of process %d is not recorded: %s\n", api, getpid(), cause);
+}
+
+}  // namespace gputime

@@ -1,0 +1,3 @@
+from gputime.cli import main
+
+main()

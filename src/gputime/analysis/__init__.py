@@ -1,0 +1,1 @@
+"""A capture in, typed results out."""

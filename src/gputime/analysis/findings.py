@@ -1,0 +1,146 @@
+"""The few things most worth acting on: failures first, then what costs most time."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from gputime import units
+from gputime.analysis.failures import failure_findings
+from gputime.analysis.results import Finding, Summary
+from gputime.capture.schema import Device
+
+MOST_FINDINGS = 3
+# A finding must concern this share of the time on the GPU, or of the time from first to last work.
+_NOTABLE_SHARE = 0.1
+_IDLE_SHARE = 0.3
+_NOTABLE_IDLE_NS = 20_000_000
+_MANY_LAUNCHES = 100
+# Below this a kernel's time is the cost of starting it, and a larger grid would not shorten it.
+_SHORT_KERNEL_NS = 10_000
+# Library kernels keep a few words on the stack for rare paths, such as the sine of a huge angle.
+_NOTABLE_LOCAL_BYTES = 64
+# Smaller copies are bound by latency, which pinning barely helps.
+_LARGE_COPY_BYTES = 256 << 10
+
+# The nanoseconds that a finding concerns, and the finding.
+Weighed = Iterator[tuple[int, Finding]]
+
+
+def _idle(summary: Summary) -> Weighed:
+    for device in summary.devices:
+        idle_ns, span_ns = device.idle_ns - device.short_gap_ns, device.idle_ns + device.busy_ns
+        if idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * span_ns):
+            which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
+            message = (
+                f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch, "
+                f"{units.percent(device.idle_ns / span_ns)} of its "
+                f"working time. The longest gap, {units.duration(device.longest_gap_ns)}, began at "
+                f"{units.duration(device.longest_gap_start_ns or 0)}: see what the host does then."
+            )
+            evidence = {
+                name: getattr(device, name)
+                for name in ("key", "idle_ns", "longest_gap_ns", "longest_gap_start_ns")
+            }
+            yield idle_ns, Finding("idle GPU", message, evidence)
+
+
+def _launch_bound(summary: Summary) -> Weighed:
+    launches, gap_ns = summary.totals.launches, sum(device.short_gap_ns for device in summary.devices)
+    gaps = sum(device.short_gaps for device in summary.devices)
+    if min(launches, gaps) >= _MANY_LAUNCHES and gap_ns >= (summary.totals.gpu_busy_ns or 0) / 2:
+        mean_ns = sum(kernel.gpu_ns for kernel in summary.kernels) // launches
+        message = (
+            f"Launch-bound: {launches:,} launches run {units.duration(mean_ns)} each, and the GPU waits "
+            f"{units.duration(gap_ns / gaps)} "
+            f"for the next, {units.duration(gap_ns)} in all. Fuse kernels, give each more work, or replay "
+            "them as a graph."
+        )
+        yield (
+            gap_ns,
+            Finding(
+                "launch-bound",
+                message,
+                {"launches": launches, "mean_ns": mean_ns, "gaps": gaps, "gap_ns": gap_ns},
+            ),
+        )
+
+
+def _small_grids(summary: Summary) -> Weighed:
+    sms = {device.key: device.sm_count or 0 for device in summary.devices}
+    for kernel in summary.kernels:
+        # A grid a little under the SM count is a library's choice of tile, not a mistake.
+        small = [
+            shape
+            for shape in kernel.shapes
+            if shape.grid
+            and 2 * math.prod(shape.grid) <= sms[shape.device]
+            and shape.gpu_ns >= _SHORT_KERNEL_NS * shape.calls
+        ]
+        gpu_ns = sum(shape.gpu_ns for shape in small)
+        if small and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
+            blocks, sm_count = math.prod(small[0].grid or []), sms[small[0].device]
+            message = (
+                f"{kernel.name} has {units.count(blocks, 'block')} for {sm_count} SMs, so it leaves "
+                f"{units.percent(1 - blocks / sm_count)} "
+                f"of them unused for {units.duration(small[0].gpu_ns)}. Split its work into more blocks."
+            )
+            yield (
+                gpu_ns,
+                Finding(
+                    "small grid",
+                    message,
+                    {"kernel": kernel.name, "blocks": blocks, "sm_count": sm_count, "gpu_ns": gpu_ns},
+                ),
+            )
+
+
+def _pageable_copies(summary: Summary) -> Weighed:
+    large = [
+        copy
+        for copy in summary.copies
+        if copy.pageable_calls and copy.pageable_bytes >= _LARGE_COPY_BYTES * copy.pageable_calls
+    ]
+    size, gpu_ns = sum(copy.pageable_bytes for copy in large), sum(copy.pageable_gpu_ns for copy in large)
+    if gpu_ns and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
+        message = (
+            f"Copying {units.size(size)} of pageable memory took {units.duration(gpu_ns)} at "
+            f"{units.bandwidth(size * 1e9 / gpu_ns)}, "
+            f"{units.percent(gpu_ns / summary.totals.gpu_ns)} of GPU time. Pin it: cudaMallocHost, "
+            "pin_memory or CL_MEM_ALLOC_HOST_PTR."
+        )
+        yield gpu_ns, Finding("pageable copies", message, {"bytes": size, "gpu_ns": gpu_ns})
+
+
+def _local_memory(summary: Summary) -> Weighed:
+    on_gpu = {device.key for device in summary.devices if device.kind == "gpu"}  # a CPU has a stack anyway
+    for kernel in summary.kernels:
+        local_bytes = kernel.local_bytes or 0
+        if (
+            local_bytes >= _NOTABLE_LOCAL_BYTES
+            and kernel.shapes[0].device in on_gpu
+            and kernel.gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns
+        ):
+            message = (
+                f"{kernel.name} keeps {local_bytes:,} bytes a thread in slow local memory: spilled "
+                "registers, or an array indexed at "
+                "run time. nvcc -Xptxas -v says which."
+            )
+            yield (
+                kernel.gpu_ns,
+                Finding(
+                    "local memory",
+                    message,
+                    {"kernel": kernel.name, "local_bytes": local_bytes, "gpu_ns": kernel.gpu_ns},
+                ),
+            )
+
+
+def findings_of(summary: Summary, devices: Mapping[str, Device]) -> list[Finding]:
+    """Of each kind of slowness, only the worst case."""
+    searches = (_idle, _launch_bound, _small_grids, _pageable_copies, _local_memory)
+    worst = [
+        found
+        for search in searches
+        if (found := max(search(summary), key=lambda found: found[0], default=None))
+    ]
+    slow = [finding for _, finding in sorted(worst, key=lambda found: -found[0])]
+    return [*failure_findings(summary.errors, devices), *slow][:MOST_FINDINGS]

@@ -1,0 +1,51 @@
+"""What a capture lacks, in words."""
+
+from collections import Counter
+
+from gputime import units
+from gputime.analysis.names import short_names
+from gputime.capture.store import Store
+from gputime.vendors.calls import CUDA_FAULTS
+
+
+def _some(items: list[str], most: int = 3) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def dropped_records(store: Store) -> int:
+    return sum(process.dropped + sum(process.untimed.values()) for process in store.processes)
+
+
+def gaps_of(store: Store) -> list[str]:
+    """Empty if the capture is complete."""
+    recording, processes = store.recording, store.processes
+    gaps = list(
+        dict.fromkeys(
+            [*recording.failures, *(failure for process in processes for failure in process.failures)]
+        )
+    )
+    if recording.wall_ns is None:
+        gaps.append(
+            "gputime did not see the program end: one of the two was killed, or it is still running. Wall "
+            "time is up to the last record."
+        )
+    if cut := sorted({process.pid for process in processes if not process.finished and not process.failures}):
+        who = ("Process " if len(cut) == 1 else "Processes ") + _some([str(pid) for pid in cut])
+        gaps.append(
+            f"{who} did not exit normally while recorded, so the last moments of GPU work may be missing."
+        )
+    if lost := sum(process.dropped for process in processes):
+        gaps.append(f"{units.count(lost, 'record')} could not be kept, so counts and times are too low.")
+    if untimed := sum((Counter(process.untimed) for process in processes), Counter()):
+        names = _some(list(short_names(name for name, _ in untimed.most_common()).values()))
+        crashed = any(error.code in CUDA_FAULTS for process in processes for error in process.errors)
+        cause = (
+            "the device fault wiped them"
+            if crashed
+            else "the program ended first, or the device failed. Synchronise before exit"
+        )
+        gaps.append(
+            f"No times for {units.count(untimed.total(), 'launch or copy', 'launches or copies')} "
+            f"({names}): {cause}."
+        )
+    return gaps

@@ -1,0 +1,144 @@
+"""The kernel table: statistics by kernel, and by launch shape within each."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+import duckdb
+
+from gputime.analysis.names import short_names
+from gputime.analysis.results import Kernel, Shape
+from gputime.capture.store import Store
+from gputime.errors import GputimeError
+from gputime.vendors.nvidia.occupancy import Demand, advice
+
+# A kernel whose grid follows its input has a shape for each size. `query` has them all.
+MOST_SHAPES = 100
+
+_NUMBERED = """
+    CREATE OR REPLACE TEMP TABLE numbered AS
+    SELECT *, dense_rank() OVER (ORDER BY mangled_name)::INTEGER AS kernel FROM shapes
+"""
+_BY_KERNEL = """
+    SELECT mangled_name, full_name, stats.* EXCLUDE (kernel)
+    FROM (
+        SELECT kernel, count(*), sum(gpu_ns) AS total_ns, sum(cpu_ns),
+               quantile_disc(gpu_ns, [0, 0.5, 0.95, 1])
+        FROM launches JOIN numbered USING (process, shape) GROUP BY kernel
+    ) AS stats JOIN (SELECT DISTINCT kernel, mangled_name, full_name FROM numbered) USING (kernel)
+    ORDER BY total_ns DESC, mangled_name
+"""
+_BY_SHAPE = f"""
+    SELECT *, count(*) OVER (PARTITION BY mangled_name) FROM (
+        SELECT mangled_name, device, [grid_x, grid_y, grid_z], [block_x, block_y, block_z],
+               [threads_x, threads_y, threads_z], registers, static_shared_bytes + dynamic_shared_bytes,
+               local_bytes, occupancy, occupancy_limiter,
+               sum(calls), sum(gpu_ns) AS total_ns, min(shared_config_bytes)
+        FROM (SELECT process, shape, count(*) AS calls, sum(gpu_ns) AS gpu_ns FROM launches GROUP BY ALL)
+        JOIN numbered USING (process, shape) GROUP BY ALL
+    )
+    QUALIFY row_number() OVER (PARTITION BY mangled_name ORDER BY total_ns DESC) <= {MOST_SHAPES}
+    ORDER BY total_ns DESC
+"""
+
+
+@dataclass
+class _Shapes:
+    listed: list[Shape]
+    count: int = 0
+    advice: str | None = None
+
+
+def _shapes_by_kernel(store: Store) -> dict[str, _Shapes]:
+    found: dict[str, _Shapes] = defaultdict(lambda: _Shapes([]))
+    advised: dict[tuple[str, Demand], str | None] = {}
+    for symbol, device, grid, block, *fields, config_bytes, count in store.rows(_BY_SHAPE):
+        shape = Shape(device, None if None in grid else grid, None if None in block else block, *fields)
+        shapes = found[symbol]
+        if not shapes.listed and shape.occupancy_limiter:
+            key = (
+                device,
+                Demand(math.prod(block), shape.registers or 0, shape.shared_bytes or 0, config_bytes or 0),
+            )
+            if key not in advised:
+                advised[key] = advice(store.devices[device].limits, key[1])
+            shapes.advice = advised[key]
+        shapes.listed.append(shape)
+        shapes.count = count
+    return found
+
+
+def kernels_of(store: Store) -> list[Kernel]:
+    """The slowest in all first."""
+    store.database.execute(_NUMBERED)
+    shapes_of = _shapes_by_kernel(store)
+    rows = store.rows(_BY_KERNEL)
+    names = short_names(row[1] for row in rows)
+    kernels = []
+    for symbol, full_name, calls, gpu_ns, cpu_ns, (min_ns, median_ns, p95_ns, max_ns) in rows:
+        shapes = shapes_of[symbol]
+        main = shapes.listed[0]
+        kernels.append(
+            Kernel(
+                name=names[full_name],
+                full_name=full_name,
+                mangled_name=symbol,
+                calls=calls,
+                gpu_ns=gpu_ns,
+                cpu_ns=cpu_ns,
+                min_ns=min_ns,
+                median_ns=median_ns,
+                p95_ns=p95_ns,
+                max_ns=max_ns,
+                registers=main.registers,
+                shared_bytes=main.shared_bytes,
+                local_bytes=main.local_bytes,
+                occupancy=main.occupancy,
+                occupancy_limiter=main.occupancy_limiter,
+                occupancy_advice=shapes.advice,
+                shape_count=shapes.count,
+                shapes=shapes.listed,
+            )
+        )
+    return kernels
+
+
+def matching(store: Store, pattern: str) -> set[str]:
+    """The mangled names of the kernels in whose mangled or demangled name the pattern is found."""
+    try:
+        regex = re.compile(pattern)
+    except re.error as error:
+        raise GputimeError(
+            f"--kernel '{pattern}' is not a regular expression: {error}. Put a backslash before ( [ * + or ?."
+        ) from error
+    names = store.rows("SELECT DISTINCT mangled_name, full_name FROM shapes")
+    found = {symbol for symbol, full_name in names if regex.search(symbol) or regex.search(full_name)}
+    if not found:
+        raise GputimeError(f"No kernel matches '{pattern}'. To list them: gputime report --by kernel")
+    return found
+
+
+def launches_of(store: Store, symbols: set[str] | None) -> duckdb.DuckDBPyRelation:
+    """Each launch, in order of time; of the named kernels only, if any are named."""
+    names = short_names(name for (name,) in store.rows("SELECT DISTINCT full_name FROM shapes"))
+    store.database.execute(
+        """
+        CREATE OR REPLACE TEMP TABLE chosen AS
+        SELECT shapes.*, short_name FROM shapes
+        JOIN (SELECT unnest($full::VARCHAR[]) AS full_name, unnest($short::VARCHAR[]) AS short_name)
+        USING (full_name)
+        WHERE $symbols::VARCHAR[] IS NULL OR mangled_name IN (SELECT unnest($symbols::VARCHAR[]))
+        """,
+        {
+            "full": list(names),
+            "short": list(names.values()),
+            "symbols": None if symbols is None else list(symbols),
+        },
+    )
+    return store.sql("""
+        SELECT start_ns, gpu_ns, cpu_ns, grid_x, grid_y, grid_z, block_x, block_y, block_z, registers,
+               static_shared_bytes + dynamic_shared_bytes AS shared_bytes, local_bytes, occupancy,
+               stream, device, process, short_name AS name
+        FROM launches JOIN chosen USING (process, shape) ORDER BY start_ns
+    """)

@@ -1,0 +1,179 @@
+"""What a summary holds. These fields are the keys of `report --format json`; docs/report.md explains them."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from gputime.capture.schema import Error
+
+SCHEMA = 1
+
+
+@dataclass
+class Shape:
+    device: str
+    grid: list[int] | None
+    block: list[int] | None
+    threads: list[int]
+    registers: int | None
+    shared_bytes: int | None
+    local_bytes: int | None
+    occupancy: float | None
+    occupancy_limiter: str | None
+    calls: int
+    gpu_ns: int
+
+
+@dataclass
+class Kernel:
+    name: str
+    full_name: str
+    mangled_name: str
+    calls: int
+    gpu_ns: int
+    cpu_ns: int | None
+    min_ns: int
+    median_ns: int
+    p95_ns: int
+    max_ns: int
+    # Of the shape that took most time.
+    registers: int | None
+    shared_bytes: int | None
+    local_bytes: int | None
+    occupancy: float | None
+    occupancy_limiter: str | None
+    occupancy_advice: str | None
+    shape_count: int
+    shapes: list[Shape]
+    metrics: dict[str, float] = field(default_factory=dict)
+    measured_launches: int = 0
+    instructions: dict[str, int] | None = None
+
+
+@dataclass
+class Copies:
+    direction: str
+    calls: int
+    bytes: int
+    gpu_ns: int
+    cpu_ns: int | None
+    bytes_per_s: float | None
+    pageable_calls: int
+    pageable_bytes: int
+    pageable_gpu_ns: int
+    pinned_bytes: int
+
+
+@dataclass
+class Wait:
+    call: str
+    calls: int
+    cpu_ns: int
+
+
+@dataclass
+class Activity:
+    """A device's wall time in four parts, which add up: busy, start-up, idle and shutdown."""
+
+    busy_ns: int
+    busy_share: float
+    startup_ns: int
+    idle_ns: int
+    shutdown_ns: int
+    short_gaps: int
+    short_gap_ns: int
+    longest_gap_ns: int
+    longest_gap_start_ns: int | None
+    busy_over_time: list[float]
+
+
+@dataclass
+class Samples:
+    """From NVML, for the whole device: other programs on it count too."""
+
+    count: int
+    mean_utilisation: float | None
+    peak_memory_bytes: int | None
+    peak_sm_clock_mhz: int | None
+    peak_memory_clock_mhz: int | None
+    mean_power_w: float | None
+    peak_power_w: float | None
+
+
+@dataclass
+class Device(Activity):
+    key: str
+    name: str
+    uuid: str | None
+    host: str
+    kind: str
+    sm_count: int | None
+    memory_bytes: int | None
+    peak_bytes: int
+    samples: Samples | None
+
+
+@dataclass
+class Process:
+    host: str
+    pid: int
+    rank: int | None = None
+
+
+@dataclass
+class Memory:
+    peak_pinned_bytes: int
+    # Only of processes that were recorded to their end.
+    never_freed_bytes: int | None
+    never_freed_allocations: int | None
+    pooled_bytes: int | None
+    pools: list[str]
+
+
+@dataclass
+class Totals:
+    wall_ns: int
+    cpu_ns: int | None
+    gpu_busy_ns: int | None
+    peak_device_bytes: int | None
+    gpu_ns: int
+    launches: int
+    wait_ns: int
+    cpu_cycles: int | None = None
+    gpu_elapsed_cycles: int | None = None
+    gpu_active_cycles: int | None = None
+    sm_activity: float | None = None
+    dram_read_bytes: int | None = None
+    dram_write_bytes: int | None = None
+
+
+@dataclass
+class Finding:
+    kind: str
+    message: str
+    evidence: dict[str, Any]
+
+
+@dataclass
+class Summary:
+    schema: int
+    program: str
+    exit_code: int | None
+    signal: str | None
+    complete: bool
+    dropped: int
+    warnings: list[str]
+    totals: Totals
+    devices: list[Device]
+    processes: list[Process]
+    provenance: dict[str, str]
+    kernels: list[Kernel]
+    copies: list[Copies]
+    waits: list[Wait]
+    memory: Memory
+    errors: list[Error]
+    findings: list[Finding] = field(default_factory=list)
+    ranges: list[dict[str, Any]] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)

@@ -1,0 +1,128 @@
+"""The whole of a capture in one result."""
+
+import dataclasses
+
+from gputime.analysis import results
+from gputime.analysis.activity import BusyTime
+from gputime.analysis.findings import findings_of
+from gputime.analysis.gaps import dropped_records, gaps_of
+from gputime.analysis.kernels import kernels_of
+from gputime.analysis.memory import memory_of
+from gputime.capture.schema import Error
+from gputime.capture.store import Store
+
+_COPIES = """
+    SELECT direction, count(*), sum(bytes), sum(gpu_ns) AS total_ns, sum(cpu_ns),
+           sum(bytes) * 1e9 / nullif(sum(gpu_ns), 0),
+           count(*) FILTER (host_memory = 'pageable'),
+           coalesce(sum(bytes) FILTER (host_memory = 'pageable'), 0),
+           coalesce(sum(gpu_ns) FILTER (host_memory = 'pageable'), 0),
+           coalesce(sum(bytes) FILTER (host_memory = 'pinned'), 0)
+    FROM copies GROUP BY direction ORDER BY total_ns DESC
+"""
+_WAITS = """
+    SELECT name, count(*), sum(cpu_ns) AS total_ns FROM calls WHERE kind IN ('wait', 'blocking copy')
+    GROUP BY name ORDER BY total_ns DESC
+"""
+_SAMPLES = """
+    SELECT device, count(*), avg(utilisation), max(memory_bytes), max(sm_clock_mhz),
+           max(memory_clock_mhz), avg(power_w), max(power_w)
+    FROM samples GROUP BY device
+"""
+
+
+def _errors(store: Store) -> list[Error]:
+    """Those of all processes, merged, in order of time."""
+    merged: dict[tuple[str, int, str | None], Error] = {}
+    for error in sorted(
+        (error for process in store.processes for error in process.errors), key=lambda error: error.first_ns
+    ):
+        merged.setdefault(
+            (error.call, error.code, error.kernel), dataclasses.replace(error, calls=0)
+        ).calls += error.calls
+    return list(merged.values())
+
+
+def _provenance(store: Store) -> dict[str, str]:
+    measured = [
+        "cpu_ns",
+        "gpu_busy_ns",
+        "peak_device_bytes",
+        "wait_ns",
+        "gpu_ns",
+        "registers",
+        "shared_bytes",
+        "local_bytes",
+    ]
+    return {
+        "wall_ns": "estimated" if store.recording.wall_ns is None else "measured",
+        **dict.fromkeys(measured, "measured"),
+        "kernels.cpu_ns": "derived"
+        if any(process.shares_calls for process in store.processes)
+        else "measured",
+        "occupancy": "derived",
+        "samples": "sampled",
+    }
+
+
+def summarise(store: Store) -> results.Summary:
+    recording, rows = store.recording, store.rows
+    kernels = kernels_of(store)
+    copies = [results.Copies(*row) for row in rows(_COPIES)]
+    waits = [results.Wait(*row) for row in rows(_WAITS)]
+    samples = {device: results.Samples(*fields) for device, *fields in rows(_SAMPLES)}
+    memory, peaks = memory_of(store)
+
+    busy = {key: BusyTime(store, key) for key in store.devices}
+    last_work_ns = max((device.last_ns for device in busy.values()), default=0)
+    wall_ns = recording.wall_ns or max([last_work_ns, *(process.end_ns for process in store.processes)])
+    devices = [
+        results.Device(
+            # A child may outlive the program.
+            **vars(busy[key].activity(max(wall_ns, last_work_ns, 1))),
+            key=key,
+            name=device.name,
+            uuid=device.uuid,
+            host=recording.host,
+            kind=device.kind,
+            sm_count=device.limits.get("sm_count"),
+            memory_bytes=device.memory_bytes or None,
+            peak_bytes=peaks.get(key, 0),
+            samples=samples.get(key),
+        )
+        for key, device in store.devices.items()
+    ]
+
+    gaps = gaps_of(store)
+    unknown = bool(gaps) and not devices
+    summary = results.Summary(
+        schema=results.SCHEMA,
+        program=recording.program,
+        exit_code=recording.exit_code,
+        signal=recording.signal,
+        complete=not gaps,
+        dropped=dropped_records(store),
+        warnings=gaps + recording.warnings,
+        totals=results.Totals(
+            wall_ns=wall_ns,
+            cpu_ns=recording.cpu_ns,
+            gpu_busy_ns=None if unknown else sum(device.busy_ns for device in devices),
+            peak_device_bytes=None if unknown else sum(peaks.values()),
+            gpu_ns=sum(kernel.gpu_ns for kernel in kernels) + sum(copy.gpu_ns for copy in copies),
+            launches=sum(kernel.calls for kernel in kernels),
+            wait_ns=sum(wait.cpu_ns for wait in waits),
+        ),
+        devices=devices,
+        processes=[
+            results.Process(recording.host, pid)
+            for pid in sorted({process.pid for process in store.processes})
+        ],
+        provenance=_provenance(store),
+        kernels=kernels,
+        copies=copies,
+        waits=waits,
+        memory=memory,
+        errors=_errors(store),
+    )
+    summary.findings = findings_of(summary, store.devices)
+    return summary

@@ -1,0 +1,1 @@
+"""The stored form of a run: streams, Parquet tables and their folder."""

@@ -1,0 +1,36 @@
+"""The frame of a stream, as collector/stream/file.cpp writes it, and a writer for streams made in Python."""
+
+import json
+import os
+import struct
+from collections.abc import Iterable, Mapping
+from typing import BinaryIO
+
+SUFFIX = ".stream"
+MAGIC = b"gputime1"
+# The magic, the status (dropped, write errno, finished), and the length of the layout that follows.
+HEAD = struct.Struct("<8sQiiI")
+# The table's number and the payload's length. Table 0 holds strings, each ended by a zero byte.
+CHUNK = struct.Struct("<II")
+
+
+class StreamWriter:
+    """Writes one table whose fields are all 64-bit integers. String ids count from one."""
+
+    def __init__(
+        self, file: BinaryIO, api: str, table: str, fields: Iterable[str], strings: Iterable[str]
+    ) -> None:
+        self._file = file
+        self._fields = list(fields)
+        tables = [[table, [[name, "<i8"] for name in self._fields]]]
+        layout = json.dumps({"api": api, "pid": os.getpid(), "tables": tables}).encode()
+        file.write(HEAD.pack(MAGIC, 0, 0, 0, len(layout)) + layout)
+        self._append(0, "".join(f"{text}\0" for text in ["", *strings]).encode())
+
+    def write(self, rows: Iterable[Mapping[str, int]]) -> None:
+        values = [row[name] for row in rows for name in self._fields]
+        self._append(1, struct.pack(f"<{len(values)}q", *values))
+
+    def _append(self, table: int, payload: bytes) -> None:
+        self._file.write(CHUNK.pack(table, len(payload)) + payload)
+        self._file.flush()

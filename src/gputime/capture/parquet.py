@@ -1,0 +1,88 @@
+"""Columns in NumPy, out to Parquet files."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from gputime.capture.schema import TABLES
+from gputime.errors import GputimeError
+
+# Stands for null in a column that may be null.
+NULL = -1
+
+# Times rise in small steps, so they are smallest as deltas, which DuckDB picks only where a dictionary
+# would pass this limit.
+_OPTIONS = (
+    "FORMAT parquet, PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 500"
+)
+
+
+@dataclass
+class Labels:
+    """A text column, as positions in a list. An empty text is null."""
+
+    positions: NDArray[Any]
+    texts: Sequence[str]
+
+
+Columns = Mapping[str, "NDArray[Any] | Labels"]
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """A database in memory that fetches no extensions and spills nothing into the working folder."""
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    database.execute("SET enable_progress_bar = false")
+    return database
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quoted_path(path: Path | str) -> str:
+    try:
+        str(path).encode()
+    except UnicodeEncodeError as error:
+        raise GputimeError(
+            f"DuckDB cannot open {path}, which is not UTF-8. Rename it, or go there and give a relative path."
+        ) from error
+    return quoted(str(path))
+
+
+class TableWriter:
+    """Writes one process's tables into a folder, a file for each batch."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection, folder: Path, process: str) -> None:
+        self._database = database
+        self._folder = folder
+        self._process = process
+        self._parts: dict[str, Iterator[int]] = defaultdict(itertools.count)
+
+    def write(self, table: str, columns: Columns) -> None:
+        arrays, texts, selected = {}, {}, []
+        for name, sql_type in TABLES[table].items():
+            column = columns[name]
+            if isinstance(column, Labels):
+                used = np.bincount(column.positions, minlength=1) > 0
+                arrays[name] = np.cumsum(used)[column.positions]
+                texts[name] = [column.texts[position] or None for position in np.flatnonzero(used).tolist()]
+                value = f'(${name}::VARCHAR[])["{name}"]'
+            else:
+                arrays[name] = np.ascontiguousarray(column)
+                value = f'nullif("{name}", {NULL})' if sql_type.endswith("?") else f'"{name}"'
+            selected.append(f'{value}::{sql_type.rstrip("?")} AS "{name}"')
+        if len(next(iter(arrays.values()))) == 0:
+            return
+        path = self._folder / f"{table}-{next(self._parts[table]):04}.parquet"
+        self._database.register("batch", arrays)
+        query = f"SELECT {', '.join(selected)}, {quoted(self._process)} AS process FROM batch"
+        self._database.execute(f"COPY ({query}) TO {quoted_path(path)} ({_OPTIONS})", texts)
+        self._database.unregister("batch")
+        path.chmod(0o600)

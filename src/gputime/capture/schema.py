@@ -1,0 +1,130 @@
+"""What a capture holds. docs/capture.md explains each field; a change here needs a new version."""
+
+from dataclasses import dataclass, field
+
+FORMAT_VERSION = 1
+
+# Columns and their SQL types. One marked "?" may be null. Every table also has the column `process`.
+TABLES: dict[str, dict[str, str]] = {
+    "launches": {
+        "start_ns": "BIGINT",
+        "gpu_ns": "BIGINT",
+        "cpu_ns": "BIGINT?",
+        "shape": "INTEGER",
+        "stream": "BIGINT",
+        "call": "BIGINT",
+    },
+    "shapes": {
+        "shape": "INTEGER",
+        "full_name": "VARCHAR",
+        "mangled_name": "VARCHAR",
+        "device": "VARCHAR",
+        **{f"{part}_{axis}": "BIGINT?" for part in ("grid", "block", "threads") for axis in "xyz"},
+        "registers": "INTEGER?",
+        "static_shared_bytes": "INTEGER?",
+        "dynamic_shared_bytes": "INTEGER?",
+        "shared_config_bytes": "INTEGER?",
+        "local_bytes": "INTEGER?",
+        "occupancy": "DOUBLE?",
+        "occupancy_limiter": "VARCHAR?",
+    },
+    "copies": {
+        "start_ns": "BIGINT",
+        "gpu_ns": "BIGINT",
+        "cpu_ns": "BIGINT?",
+        "direction": "VARCHAR",
+        "bytes": "BIGINT",
+        "host_memory": "VARCHAR?",
+        "device": "VARCHAR",
+        "stream": "BIGINT",
+        "call": "BIGINT",
+    },
+    "calls": {
+        "start_ns": "BIGINT",
+        "cpu_ns": "BIGINT",
+        "name": "VARCHAR",
+        "kind": "VARCHAR",
+        "result": "INTEGER",
+        "thread": "BIGINT",
+        "call": "BIGINT",
+    },
+    "allocations": {
+        "start_ns": "BIGINT",
+        "end_ns": "BIGINT?",
+        "bytes": "BIGINT",
+        "kind": "VARCHAR",
+        "device": "VARCHAR?",
+    },
+    "samples": {
+        "time_ns": "BIGINT",
+        "device": "VARCHAR",
+        "utilisation": "DOUBLE?",
+        "memory_bytes": "BIGINT?",
+        "sm_clock_mhz": "INTEGER?",
+        "memory_clock_mhz": "INTEGER?",
+        "power_w": "DOUBLE?",
+    },
+}
+
+
+@dataclass
+class Recording:
+    """One run of a program. Until it ends, and for good if gputime is killed, `wall_ns` is null."""
+
+    program: str
+    host: str
+    start_monotonic_ns: int
+    start_realtime_ns: int
+    wall_ns: int | None = None
+    cpu_ns: int | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    streams: list[str] = field(default_factory=list)  # those that had begun when the program ended
+    # What kept the recording from being whole, and what is only worth knowing.
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Device:
+    key: str  # what the tables' `device` column holds: the UUID where there is one
+    name: str
+    uuid: str | None
+    kind: str
+    memory_bytes: int
+    limits: dict[str, int]
+
+
+@dataclass
+class Error:
+    """Calls that failed alike. The details are the first one's."""
+
+    call: str
+    kind: str
+    code: int
+    name: str
+    calls: int
+    first_ns: int
+    kernel: str | None
+    block_threads: int | None
+    dynamic_shared_bytes: int | None
+    driver_message: str | None
+
+
+@dataclass
+class Process:
+    """One API's work in one process."""
+
+    key: str  # what the tables' `process` column holds
+    api: str
+    pid: int
+    end_ns: int
+    finished: bool
+    dropped: int
+    failures: list[str]
+    untimed: dict[str, int]  # launches and copies that have no times, by name
+    shares_calls: bool  # whether one call, such as a graph launch, started several operations
+    memory_pool: str | None
+    versions: dict[str, str]
+    devices: list[Device]
+    errors: list[Error]

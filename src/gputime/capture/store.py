@@ -1,0 +1,54 @@
+"""An opened capture: its descriptions, and its tables as SQL views."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from gputime.capture import folder
+from gputime.capture.parquet import quoted_path
+from gputime.capture.schema import TABLES, Device, Error, Process, Recording
+
+_KERNELS = """
+    CREATE VIEW kernels AS
+    SELECT full_name AS name, start_ns, gpu_ns, cpu_ns, shapes.* EXCLUDE (full_name, shape, process),
+           static_shared_bytes + dynamic_shared_bytes AS shared_bytes, stream, call, process
+    FROM launches JOIN shapes USING (process, shape)
+"""
+
+
+def _read_process(path: Path) -> Process:
+    fields = folder.read_json(path)
+    fields["devices"] = [Device(**device) for device in fields["devices"]]
+    fields["errors"] = [Error(**error) for error in fields["errors"]]
+    return Process(**fields)
+
+
+class Store:
+    def __init__(
+        self, database: duckdb.DuckDBPyConnection, recording: Recording, sealed: Sequence[Path]
+    ) -> None:
+        """`sealed` has one folder for each stream of the recording."""
+        self.database = database
+        self.recording = recording
+        self._files = [file for path in sealed for file in folder.listed_files(path)]
+        self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
+        self.devices = {device.key: device for process in self.processes for device in process.devices}
+        views = [f"CREATE VIEW {table} AS {self._select(table)}" for table in TABLES]
+        database.execute(";".join([*views, _KERNELS]))
+
+    def _select(self, table: str) -> str:
+        if files := [file for file in self._files if file.name.startswith(f"{table}-")]:
+            paths = ", ".join(quoted_path(glob.escape(str(file))) for file in files)
+            return f"FROM read_parquet([{paths}], hive_partitioning = false)"
+        columns = {**TABLES[table], "process": "VARCHAR"}
+        nulls = ", ".join(f'NULL::{sql_type.rstrip("?")} AS "{name}"' for name, sql_type in columns.items())
+        return f"SELECT {nulls} WHERE false"
+
+    def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.database.execute(query, parameters).fetchall()
+
+    def sql(self, query: str) -> duckdb.DuckDBPyRelation:
+        return self.database.sql(query)

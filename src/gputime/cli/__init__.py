@@ -1,0 +1,125 @@
+"""The command line. Each verb imports what it needs when it runs, so that the program starts at once."""
+
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from gputime.cli.output import complain
+from gputime.errors import GputimeError
+
+_FORMATS = click.Choice(["text", "json", "csv"])
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    options_metavar="",
+    subcommand_metavar="[run] [OPTIONS] PROGRAM [ARG...]  |  COMMAND ...",
+)
+@click.version_option(package_name="gputime", message="gputime %(version)s")
+def gputime() -> None:
+    """`time` for GPU programs: how fully the GPU was used, where the time went, and why.
+
+    Put gputime before any command, as in `gputime ./app` or `gputime python train.py`.
+    For its options, see `gputime run --help`.
+    """
+
+
+@gputime.command(context_settings={"allow_interspersed_args": False})
+@click.option("-o", "--output", type=_PATH, metavar="CAPTURE", help="Save the capture under this name.")
+@click.option("--force", is_flag=True, help="Replace a capture of that name.")
+@click.option("--quiet", is_flag=True, help="Print no report, only what kept it from being complete.")
+@click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARG...]", type=click.UNPROCESSED)
+def run(output: Path | None, force: bool, quiet: bool, command: tuple[str, ...]) -> None:
+    """Run a program and report on stderr (the default).
+
+    The program keeps its input, output, signals and exit status. GPUTIME_OPTIONS may hold these options too.
+    """
+    from gputime.cli.run import run_and_report
+
+    run_and_report(command, sys.stderr, output, force, quiet)
+
+
+@gputime.command()
+@click.argument("capture", required=False, type=_PATH)
+@click.option("--by", type=click.Choice(["kernel", "launch"]), help="List every kernel, or every launch.")
+@click.option("--kernel", metavar="REGEX", help="Only kernels in whose name this is found.")
+@click.option("--format", "form", type=_FORMATS, default="text")
+@click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
+def report(capture: Path | None, by: str | None, kernel: str | None, form: str, output: Path | None) -> None:
+    """Show a capture: by default, the newest in this folder."""
+    from gputime.cli.report import show_report
+
+    show_report(capture, by, kernel, form, output)
+
+
+@gputime.command()
+@click.argument("capture", type=_PATH)
+@click.argument("sql")
+@click.option("--format", "form", type=_FORMATS, default="text")
+def query(capture: Path, sql: str, form: str) -> None:
+    """Run SQL on a capture.
+
+    The tables are kernels (a row for each launch), copies, calls, allocations and samples.
+    """
+    from gputime.cli.report import show_query
+
+    show_query(capture, sql, form)
+
+
+@gputime.command()
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+def doctor(form: str) -> None:
+    """Say what works on this machine, and how to fix the rest."""
+    from gputime.cli.doctor import show_doctor
+
+    show_doctor(form)
+
+
+@gputime.command()
+def demo() -> None:
+    """Profile a small built-in program."""
+    from gputime.cli.run import run_demo
+
+    run_demo()
+
+
+def _with_verb(arguments: list[str]) -> list[str]:
+    """Anything that is not another verb is a run, with the options from the environment first."""
+    if not arguments or arguments[0] in {*gputime.commands, "-h", "--help", "--version"} - {"run"}:
+        return arguments
+    try:
+        options = shlex.split(os.environ.get("GPUTIME_OPTIONS", ""))
+        stray = run.make_parser(click.Context(run)).parse_args([*options, "--", "program"])[0]["command"][:-1]
+    except (ValueError, click.UsageError) as error:
+        raise GputimeError(
+            f"GPUTIME_OPTIONS cannot be read: {error}. It takes the options of gputime run --help."
+        ) from error
+    if stray:
+        raise GputimeError(
+            f"GPUTIME_OPTIONS holds '{stray[0]}', which is not an option. It takes those of gputime run "
+            "--help."
+        )
+    return ["run", *options, *arguments[arguments[0] == "run" :]]
+
+
+def main() -> None:
+    # NumPy's BLAS, which gputime never calls, would start a spinning thread on each of the program's cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        gputime(_with_verb(sys.argv[1:]), prog_name="gputime")
+    except GputimeError as error:
+        complain(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(
+            f"{error.filename or 'output'}: {error.strerror}. Check the path, its permissions and the free "
+            "space."
+        )
+        sys.exit(2)

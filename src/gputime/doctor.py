@@ -1,0 +1,92 @@
+"""Checks a machine by recording the demo programs on it."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gputime.analysis.summary import summarise
+from gputime.demo import FIXES, command_for, problem_with
+from gputime.errors import GputimeError
+from gputime.loading import opened
+from gputime.record.environment import armed
+from gputime.record.recorder import record
+from gputime.vendors.nvidia import nvml
+
+
+@dataclass
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str | None = None
+
+
+def _collector() -> Check:
+    try:
+        armed({}, Path())
+    except GputimeError as error:
+        return Check("collector", False, str(error), "Install gputime again with pip.")
+    return Check("collector", True, "Installed.")
+
+
+def _tracing(api: str, name: str, environment: Mapping[str, str]) -> Check:
+    if problem := problem_with(api):
+        return Check(name, False, problem, FIXES[api])
+    with tempfile.TemporaryDirectory(prefix="gputime-") as scratch:
+        run = record(command_for(api), environment, Path(scratch, "check"))
+        if run.capture is None:
+            return Check(name, False, " ".join(run.recording.failures), "Set TMPDIR to a folder with room.")
+        with opened(run.capture, just_recorded=run.recording) as store:
+            summary = summarise(store)
+    if run.status != 0:
+        return Check(name, False, "A test program failed.", "Run gputime demo to see its message.")
+    if not summary.complete:
+        return Check(
+            name, False, " ".join(summary.warnings), "Do as that says, then run gputime doctor again."
+        )
+    if not summary.kernels:
+        fix = (
+            "Install the loader of your distribution: sudo apt install ocl-icd-libopencl1"
+            if api == "opencl"
+            else "Unset the variables of other CUDA tools."
+        )
+        return Check(name, False, "A test program ran, but the collector was not loaded.", fix)
+    devices = ", ".join(device.name for device in summary.devices)
+    return Check(name, True, f"Recorded {summary.totals.launches} test launches on {devices}.")
+
+
+def _nvml() -> Check:
+    gpus = nvml.gpus()
+    if not gpus:
+        return Check(
+            "NVML",
+            False,
+            "No NVIDIA GPU answers, so there are no samples of utilisation, clocks and power.",
+            "If there is one, check that nvidia-smi works.",
+        )
+    return Check(
+        "NVML", True, f"Driver {nvml.driver_version()}: {', '.join(map(nvml.name_of, gpus.values()))}."
+    )
+
+
+def _folder() -> Check:
+    if os.access(".", os.W_OK | os.X_OK):
+        return Check("this folder", True, "Captures can be saved here.")
+    return Check(
+        "this folder",
+        False,
+        "It is read-only, so captures go to the temporary folder.",
+        "Choose a place with -o.",
+    )
+
+
+def run_checks(environment: Mapping[str, str]) -> list[Check]:
+    checks = [_collector()]
+    if checks[0].ok:
+        checks += [
+            _tracing("cuda", "CUDA tracing", environment),
+            _tracing("opencl", "OpenCL tracing", environment),
+        ]
+    return [*checks, _nvml(), _folder()]

@@ -1,0 +1,47 @@
+"""Opens a capture, sealed or not."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+from gputime.capture import folder, parquet
+from gputime.capture.schema import Recording
+from gputime.capture.store import Store
+from gputime.errors import GputimeError
+from gputime.record import seal
+
+
+@contextlib.contextmanager
+def opened(capture: Path, just_recorded: Recording | None = None) -> Iterator[Store]:
+    """Leaves the capture untouched, unless this process has just recorded it and so may seal it.
+
+    What goes wrong while the store is in use is put down to the capture too: its files are read late.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            streams = folder.recording_folder(capture)
+            recording = just_recorded or Recording(**folder.read_json(streams / folder.RECORDING))
+            database = stack.enter_context(parquet.connect())
+            if just_recorded:
+                seal.seal_in_place(database, streams, recording.start_monotonic_ns)
+            sealed = [path for path in sorted(streams.glob("[!.]*")) if path.is_dir()]
+            if waiting := seal.unsealed(streams):
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gputime-")))
+                sealed += [
+                    seal.seal(database, path, scratch, recording.start_monotonic_ns) for path in waiting
+                ]
+            if missing := set(recording.streams) - {path.name for path in sealed}:
+                raise ValueError(f"{min(missing)} is missing")
+            yield Store(database, recording, sealed)
+        except (duckdb.Error, ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+            cause = str(error).partition("\n")[0]
+            if "No space left" in cause:
+                raise GputimeError(
+                    f"{capture} cannot be read, as the temporary folder is full. Set TMPDIR to one with room."
+                ) from error
+            raise GputimeError(
+                f"{capture} is damaged ({cause}). Copy it again, or record it anew."
+            ) from error

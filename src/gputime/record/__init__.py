@@ -1,0 +1,1 @@
+"""Runs a program under the collector, and seals its streams into tables."""

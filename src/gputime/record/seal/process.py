@@ -1,0 +1,93 @@
+"""Seals the stream of one process."""
+
+import os
+from collections import Counter
+
+import numpy as np
+
+from gputime.capture.clocks import Clocks
+from gputime.capture.parquet import Columns, Labels, TableWriter
+from gputime.capture.schema import Process
+from gputime.capture.stream import Rows, Stream
+from gputime.record.seal.allocations import allocation_columns
+from gputime.record.seal.calls import HostCalls
+from gputime.record.seal.devices import Devices
+from gputime.record.seal.errors import errors_of
+from gputime.record.seal.shapes import shape_columns
+from gputime.vendors.calls import memory_pool
+from gputime.vendors.symbols import demangled
+
+
+def seal_process(key: str, stream: Stream, writer: TableWriter, start_monotonic_ns: int) -> Process:
+    strings = stream.strings
+    clocks = Clocks(stream.table("Clock"), start_monotonic_ns)
+    shapes = stream.table("Shape")
+    devices = Devices(stream)
+    calls = HostCalls(stream, clocks, writer)
+    untimed: Counter[str] = Counter()
+
+    writer.write("shapes", shape_columns(stream, shapes, devices))
+    for rows in stream.batches("Launch"):
+        rows, lost = _split_timed(rows)
+        for name, times in zip(*np.unique(shapes["name"][lost["shape"]], return_counts=True), strict=True):
+            untimed[demangled(strings[name])] += int(times)
+        start_ns = clocks.devices(rows["start_ns"], shapes["device"][rows["shape"]])
+        writer.write("launches", {"start_ns": start_ns, "shape": rows["shape"], **_timing(rows, calls)})
+    for rows in stream.batches("Copy"):
+        rows, lost = _split_timed(rows)
+        untimed += Counter(copy=len(lost))
+        columns: Columns = {
+            "start_ns": clocks.devices(rows["start_ns"], rows["device"]),
+            "direction": Labels(rows["direction"], strings),
+            "host_memory": Labels(rows["host_memory"], strings),
+            "bytes": rows["bytes"],
+            "device": devices.labels(rows["device"]),
+        }
+        writer.write("copies", {**columns, **_timing(rows, calls)})
+    writer.write("allocations", allocation_columns(stream, clocks, devices))
+
+    notes = [(strings[key], strings[value]) for key, value in stream.table("Note").tolist()]
+    failures = [value for key, value in notes if key == "failure"]
+    if stream.write_errno:
+        failures.append(
+            f"Process {stream.pid} could not write its records: {os.strerror(stream.write_errno)}. Free "
+            "some space, or give -o another disk."
+        )
+    return Process(
+        key=key,
+        api=stream.api,
+        pid=stream.pid,
+        end_ns=clocks.last_ns,
+        finished=stream.finished,
+        dropped=stream.dropped,
+        failures=failures,
+        untimed=dict(untimed),
+        shares_calls=calls.shared,
+        memory_pool=memory_pool([value for key, value in notes if key == "library"]),
+        versions={key: value for key, value in notes if key in ("cupti", "driver")},
+        devices=list(devices.by_id.values()),
+        errors=errors_of(stream, calls.failed, clocks),
+    )
+
+
+def unreadable_process(key: str) -> Process:
+    api, pid, *_ = key.split("-")
+    failure = f"Process {pid} saved nothing: the disk was full, or it was killed as it began to use the GPU."
+    return Process(key, api, int(pid), 0, False, 0, [failure], {}, False, None, {}, [], [])
+
+
+def _split_timed(rows: Rows) -> tuple[Rows, Rows]:
+    """The rows that have times, in order of time, and those that have none."""
+    start, end = rows["start_ns"], rows["end_ns"]
+    timed = (start > 0) & (end >= start)
+    kept = np.flatnonzero(timed)
+    return rows.take(kept[np.argsort(start[kept], kind="stable")]), rows[~timed]
+
+
+def _timing(rows: Rows, calls: HostCalls) -> Columns:
+    return {
+        "gpu_ns": rows["end_ns"] - rows["start_ns"],
+        "cpu_ns": calls.cpu_ns(rows["call"]),
+        "stream": rows["stream"],
+        "call": rows["call"],
+    }

@@ -1,0 +1,74 @@
+"""The table of kernels and copies on the first screen."""
+
+from gputime import units
+from gputime.analysis.results import Copies, Kernel, Summary
+from gputime.views.terminal import aligned, printable, shortened, widths_of, wrapped
+
+SCREEN_ROWS = 10
+_ADVISED_ROWS = 3
+# Above this, occupancy is seldom what holds a kernel back.
+_LOW_OCCUPANCY = 0.5
+_NARROWEST_NAME = 20
+_HEAD = ["time", "gputime", "calls", "each", "cputime", "regs", "occupancy", "kernel"]
+_LIMITERS = {"registers": "regs", "shared memory": "shared", "block limit": "blocks", "block size": "size"}
+
+
+def _cells(work: Kernel | Copies, total_ns: int) -> list[str]:
+    cells = [
+        units.percent(work.gpu_ns / max(total_ns, 1)),
+        units.duration(work.gpu_ns),
+        f"{work.calls:,}",
+        units.duration(work.gpu_ns / work.calls),
+        "-" if work.cpu_ns is None else units.duration(work.cpu_ns),
+    ]
+    if isinstance(work, Copies):
+        name = {"memset": "memset", "map": "map", "unmap": "unmap", "unknown": "copy"}.get(
+            work.direction, f"copy {work.direction}"
+        )
+        moves = work.bytes_per_s and name not in ("map", "unmap")
+        return [*cells, "", units.bandwidth(work.bytes_per_s or 0) if moves else "", printable(name)]
+    occupancy = "-" if work.occupancy is None else units.exact_percent(work.occupancy)
+    limiter = _LIMITERS.get(work.occupancy_limiter or "", "")
+    return [
+        *cells,
+        "-" if work.registers is None else str(work.registers),
+        f"{occupancy} {limiter}",
+        printable(work.name),
+    ]
+
+
+def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
+    """`whole` gives every row, name and piece of advice, however long."""
+    works: list[Kernel | Copies] = [*summary.kernels, *summary.copies]
+    works.sort(key=lambda work: -work.gpu_ns)
+    if not works:
+        return []
+    shown = works if whole or len(works) <= SCREEN_ROWS + 1 else works[:SCREEN_ROWS]
+    rows = [_HEAD, *(_cells(work, summary.totals.gpu_ns) for work in shown)]
+    widths = widths_of(rows)
+    gap = "  " if whole or sum(widths) + 2 * (len(widths) - 1) <= width else " "
+    if not whole:
+        room = max(width - sum(widths[:-1]) - len(gap) * (len(widths) - 1), _NARROWEST_NAME)
+        rows = [[*row[:-1], shortened(row[-1], room)] for row in rows]
+
+    head, *body = aligned(rows, widths, left=(6, 7), gap=gap)
+    low = [
+        work
+        for work in shown
+        if isinstance(work, Kernel)
+        and work.occupancy_advice
+        and (whole or (work.occupancy or 0) <= _LOW_OCCUPANCY)
+    ]
+    advice = {id(kernel): kernel.occupancy_advice or "" for kernel in (low if whole else low[:_ADVISED_ROWS])}
+    lines = [head]
+    for work, line in zip(shown, body, strict=True):
+        lines += [line, *wrapped(advice.get(id(work), ""), width, "    ↳ ")]
+    if rest := works[len(shown) :]:
+        rest_ns = sum(work.gpu_ns for work in rest)
+        cells = [
+            units.percent(rest_ns / max(summary.totals.gpu_ns, 1)),
+            units.duration(rest_ns),
+            f"in {len(rest):,} more: gputime report --by kernel",
+        ]
+        lines += aligned([cells], [*widths[:2], 1], left=(2,), gap=gap)
+    return lines

@@ -1,0 +1,95 @@
+"""Any table as text, CSV or JSON, in bounded memory."""
+
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import duckdb
+
+from gputime.analysis.results import Summary
+from gputime.capture.parquet import quoted_path
+from gputime.views.terminal import aligned, printable, widths_of
+
+_BATCH_ROWS = 2048
+_SUMMARY_COLUMNS = [
+    "kind",
+    "name",
+    "calls",
+    "gpu_ns",
+    "cpu_ns",
+    "min_ns",
+    "median_ns",
+    "p95_ns",
+    "max_ns",
+    "registers",
+    "shared_bytes",
+    "local_bytes",
+    "occupancy",
+    "occupancy_limiter",
+    "bytes",
+    "bytes_per_s",
+    "mangled_name",
+]
+
+
+def summary_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckdb.DuckDBPyRelation:
+    """A row for each kernel, then one for each direction of copies."""
+    works = [{"kind": "kernel", **vars(kernel)} for kernel in summary.kernels]
+    works += [{"kind": "copy", "name": copy.direction, **vars(copy)} for copy in summary.copies]
+    columns = ", ".join(f"unnest(${name}) AS {name}" for name in _SUMMARY_COLUMNS)
+    values = {name: [work.get(name) for work in works] for name in _SUMMARY_COLUMNS}
+    database.execute(f"CREATE OR REPLACE TEMP TABLE summary_rows AS SELECT {columns}", values)
+    return database.table("summary_rows")
+
+
+def _write_text(rows: duckdb.DuckDBPyRelation, out: TextIO) -> None:
+    texts = rows.project(
+        ", ".join(f"coalesce(#{position}::VARCHAR, '-')" for position in range(1, len(rows.columns) + 1))
+    )
+
+    def batches() -> Iterator[list[list[str]]]:
+        while batch := texts.fetchmany(_BATCH_ROWS):
+            yield [[printable(cell) for cell in row] for row in batch]
+
+    left = {column for column, kind in enumerate(rows.types) if str(kind) == "VARCHAR"}
+    remaining = batches()
+    first = [[printable(name) for name in rows.columns], *next(remaining, [])]
+    widths = widths_of(first)
+    for batch in itertools.chain([first], remaining):
+        out.write("\n".join(aligned(batch, widths, left)) + "\n")
+
+
+def _inert(position: int, name: str, kind: Any) -> str:
+    """A column in which no text can start a spreadsheet's formula or steer a terminal."""
+    value = f"#{position}"
+    if str(kind) == "VARCHAR" or str(kind).endswith("]"):
+        value = (
+            rf"regexp_replace(regexp_replace({value}::VARCHAR, '\p{{Cc}}', '�', 'g'), '^( *[=+@-])', '''\1')"
+        )
+    return f'{value} AS "{name.replace(chr(34), chr(34) * 2)}"'
+
+
+def write_rows(
+    database: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, form: str, out: TextIO
+) -> None:
+    if form == "text":
+        return _write_text(rows, out)
+    if form == "csv":
+        rows = rows.project(
+            ", ".join(
+                _inert(position, *column)
+                for position, column in enumerate(zip(rows.columns, rows.types, strict=True), 1)
+            )
+        )
+    rows.create_view("exported")
+    # DuckDB formats rows twenty times as fast as Python, but only into a file.
+    with tempfile.TemporaryDirectory(prefix="gputime-") as scratch:
+        path = Path(scratch, "rows")
+        options = "FORMAT csv, HEADER" if form == "csv" else "FORMAT json, ARRAY true"
+        database.execute(f"COPY exported TO {quoted_path(path)} ({options})")
+        out.flush()
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, out.buffer)

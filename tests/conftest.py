@@ -1,0 +1,69 @@
+import importlib.metadata
+import os
+import subprocess
+
+import pytest
+
+from support import TESTS
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("GPUTIME_OPTIONS", "COLUMNS"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("CI"):
+        print(f"\nNo test may be skipped in CI: {[report.nodeid for report in skipped]}")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def folder_of(package, name):
+    return next(file.locate().parent for file in importlib.metadata.files(package) if file.name == name)
+
+
+@pytest.fixture(scope="session")
+def nvidia_loader():
+    return folder_of("nvidia-cuda-opencl", "libOpenCL.so.1")
+
+
+@pytest.fixture(scope="session")
+def fake_drivers(tmp_path_factory):
+    """The environment that selects the fake driver and CUPTI, by the version of CUPTI's headers."""
+    environments = {}
+    for version, package in (("13.4", "nvidia-cuda-cupti"), ("12.9", "nvidia-cuda-cupti-cu12")):
+        library = tmp_path_factory.mktemp("fake") / "libcuda.so.1"
+        headers = [
+            f"-isystem{folder_of(package, 'cupti.h')}",
+            f"-isystem{folder_of('nvidia-cuda-runtime', 'cuda.h')}",
+        ]
+        if version == "12.9":
+            # Its generated headers describe CUDA 12's calls; those of 13.4 serve for both.
+            (library.parent / "generated_cuda_runtime_api_meta.h").touch()
+            (library.parent / "generated_cuda_meta.h").symlink_to(
+                folder_of("nvidia-cuda-cupti", "cupti.h") / "generated_cuda_meta.h"
+            )
+            for header in folder_of(package, "cupti.h").glob("cu*.h"):
+                (library.parent / header.name).symlink_to(header)
+            headers[0] = f"-isystem{library.parent}"
+        flags = [
+            "-std=c++17",
+            "-O1",
+            "-shared",
+            "-fPIC",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-Wl,-soname,libcuda.so.1",
+        ]
+        subprocess.run(["g++", *flags, *headers, *TESTS.glob("fake/*.cpp"), "-o", library], check=True)
+        environments[version] = {"LD_LIBRARY_PATH": str(library.parent), "GPUTIME_CUPTI": str(library)}
+    return environments
+
+
+@pytest.fixture
+def fake_cuda(fake_drivers):
+    return fake_drivers["13.4"]

@@ -1,0 +1,267 @@
+// A driver for two H100s that run nothing: kernels take the time that fakeKernel gives them.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "tool.h"
+
+namespace {
+
+struct Kernel {
+  std::string name;
+  int registers, shared_bytes, local_bytes;
+  uint64_t ns;
+};
+struct Context {
+  uint32_t device, id;
+};
+
+bool initialised = false;
+CUresult sticky = CUDA_SUCCESS;
+Context* current = nullptr;
+std::atomic<uint32_t> correlation{0};
+auto& stream_free_ns = *new std::map<std::pair<uint32_t, CUstream>, uint64_t>;
+auto& allocations = *new std::map<CUdeviceptr, size_t>;
+
+// Makes the callbacks and the record of one call around its body, which gets the correlation id.
+template <class Body>
+CUresult traced(CUpti_CallbackId id, const void* params, Body body, const char* symbol = nullptr) {
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  CUpti_CallbackData data{
+      CUPTI_API_ENTER, "",           params, &result, symbol, reinterpret_cast<CUcontext>(current), 0,
+      nullptr,         ++correlation};
+  const uint64_t start_ns = fake::now_ns();
+  fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  result = initialised ? body(data.correlationId) : CUDA_ERROR_NOT_INITIALIZED;
+  data.callbackSite = CUPTI_API_EXIT;
+  fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  const CUpti_ActivityAPI record{CUPTI_ACTIVITY_KIND_DRIVER, id,    start_ns, fake::now_ns(), 0, 1,
+                                 data.correlationId,         result};
+  if (fake::traces_call(id)) fake::add_record(&record, sizeof record);
+  return result;
+}
+#define TRACED(call, params, ...) traced(CUPTI_DRIVER_TRACE_CBID_##call, params, __VA_ARGS__)
+
+template <class Record>
+void schedule(Record& record, CUpti_ActivityKind kind, uint32_t call, CUstream stream, uint64_t ns) {
+  uint64_t& free_ns = stream_free_ns[{current->device, stream}];
+  record.kind = kind;
+  record.start = std::max(free_ns, fake::now_ns());
+  record.end = free_ns = record.start + ns;
+  record.deviceId = current->device;
+  record.streamId = 7 + reinterpret_cast<uintptr_t>(stream);
+  record.correlationId = call;
+  fake::add_record(&record, sizeof record, record.end);
+}
+
+CUresult wait() {
+  for (const auto& stream : stream_free_ns) {
+    while (fake::now_ns() <= stream.second) usleep(50);
+  }
+  return sticky;
+}
+
+CUresult launch(uint32_t call, CUfunction function, const CUlaunchConfig& config) {
+  if (config.blockDimX * config.blockDimY * config.blockDimZ > 1024) return CUDA_ERROR_INVALID_VALUE;
+  const auto& kernel = *reinterpret_cast<Kernel*>(function);
+  KernelRecord record{};  // localMemoryPerThread stays zero, as in the real one
+  record.name = kernel.name.c_str();
+  record.registersPerThread = kernel.registers;
+  record.staticSharedMemory = kernel.shared_bytes;
+  record.dynamicSharedMemory = config.sharedMemBytes;
+  record.gridX = config.gridDimX, record.gridY = config.gridDimY, record.gridZ = config.gridDimZ;
+  record.blockX = config.blockDimX, record.blockY = config.blockDimY, record.blockZ = config.blockDimZ;
+  schedule(record, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, call, config.hStream, kernel.ns);
+  return sticky;
+}
+
+// A byte takes a tenth of a nanosecond.
+CUresult copy(uint32_t call, bool to_device, size_t bytes) {
+  CopyRecord record{};
+  record.copyKind = to_device ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOD : CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
+  (to_device ? record.srcKind : record.dstKind) = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+  (to_device ? record.dstKind : record.srcKind) = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  record.bytes = bytes;
+  schedule(record, CUPTI_ACTIVITY_KIND_MEMCPY, call, nullptr, bytes / 10);
+  return wait();
+}
+
+CUresult note_memory(CUpti_ActivityMemoryOperationType operation, CUdeviceptr address) {
+  CUpti_ActivityMemory4 record{};
+  record.kind = CUPTI_ACTIVITY_KIND_MEMORY2;
+  record.memoryOperationType = operation;
+  record.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  record.address = address, record.bytes = allocations.at(address), record.timestamp = fake::now_ns();
+  record.deviceId = current->device, record.contextId = current->id;
+  fake::add_record(&record, sizeof record);
+  return CUDA_SUCCESS;
+}
+
+void announce(CUpti_CallbackId event) {
+  CUpti_ResourceData data{};
+  data.context = reinterpret_cast<CUcontext>(current);
+  fake::call_back(CUPTI_CB_DOMAIN_RESOURCE, event, &data);
+}
+
+const char* name_of(CUfunction function) { return reinterpret_cast<Kernel*>(function)->name.c_str(); }
+
+}  // namespace
+
+extern "C" {
+
+void* fakeKernel(const char* name, int registers, int shared_bytes, int local_bytes, uint64_t ns) {
+  return new Kernel{name, registers, shared_bytes, local_bytes, ns};
+}
+void fakeSkipCalls(uint32_t count) { correlation += count; }
+void fakeCrash() { sticky = CUDA_ERROR_ILLEGAL_ADDRESS, fake::wipe_times(); }
+void fakeLaunchMany(CUfunction function, int count) {
+  while (count--) cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr);
+}
+void fakeLaunchGraph(CUfunction* nodes, int count) {
+  TRACED(cuGraphLaunch, nullptr, [&](uint32_t call) {
+    for (int i = 0; i < count; i++) launch(call, nodes[i], {1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, 0});
+    return sticky;
+  });
+}
+
+CUresult cuInit(unsigned) {
+  if (const char* path = getenv("CUDA_INJECTION64_PATH"); path && !initialised) {
+    void* library = dlopen(path, RTLD_NOW);
+    if (library && !reinterpret_cast<int (*)()>(dlsym(library, "InitializeInjection"))())
+      return CUDA_ERROR_UNKNOWN;
+  }
+  return initialised = true, CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  return *version = atoi(getenv("FAKE_DRIVER") ?: "13000"), CUDA_SUCCESS;
+}
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, CUDA_SUCCESS; }
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  return strncpy(name, "Fake H100", size), CUDA_SUCCESS;
+}
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
+  return memset(uuid, 0xa0 + device, sizeof *uuid), CUDA_SUCCESS;
+}
+CUresult cuDeviceTotalMem_v2(size_t* bytes, CUdevice) {
+  return TRACED(cuDeviceTotalMem_v2, nullptr, [&](uint32_t) { return *bytes = 80ull << 30, CUDA_SUCCESS; });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+#define LIMIT(name, limit)            \
+  {                                   \
+    CU_DEVICE_ATTRIBUTE_##name, limit \
+  }
+  const std::map<int, int> limits{LIMIT(MULTIPROCESSOR_COUNT, 132),
+                                  LIMIT(COMPUTE_CAPABILITY_MAJOR, 9),
+                                  LIMIT(COMPUTE_CAPABILITY_MINOR, 0),
+                                  LIMIT(WARP_SIZE, 32),
+                                  LIMIT(MAX_THREADS_PER_BLOCK, 1024),
+                                  LIMIT(MAX_THREADS_PER_MULTIPROCESSOR, 2048),
+                                  LIMIT(MAX_REGISTERS_PER_BLOCK, 65536),
+                                  LIMIT(MAX_REGISTERS_PER_MULTIPROCESSOR, 65536),
+                                  LIMIT(MAX_SHARED_MEMORY_PER_BLOCK, 49152),
+                                  LIMIT(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 232448),
+                                  LIMIT(RESERVED_SHARED_MEMORY_PER_BLOCK, 1024),
+                                  LIMIT(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 233472)};
+  return initialised ? (*value = limits.at(attribute), CUDA_SUCCESS) : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  static uint32_t contexts = 0;
+  *context = reinterpret_cast<CUcontext>(current = new Context{uint32_t(device), ++contexts});
+  return announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED), CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice) {
+  return wait(), announce(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING), CUDA_SUCCESS;
+}
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return current = reinterpret_cast<Context*>(context), CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevice(CUdevice* device) { return *device = current->device, CUDA_SUCCESS; }
+CUresult cuCtxSynchronize() {
+  return TRACED(cuCtxSynchronize, nullptr, [](uint32_t) { return wait(); });
+}
+CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  return TRACED(cuModuleGetFunction, nullptr, [&](uint32_t) {
+    return *function = CUfunction(fakeKernel(name, 16, 0, 0, 100'000)), CUDA_SUCCESS;
+  });
+}
+
+// Every handle is a CUkernel, as with the runtime's launches.
+CUresult cuFuncGetAttribute(int*, CUfunction_attribute, CUfunction) { return CUDA_ERROR_INVALID_HANDLE; }
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel handle, CUdevice) {
+  const auto& kernel = *reinterpret_cast<Kernel*>(handle);
+  return *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? kernel.registers : kernel.local_bytes,
+         CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                        unsigned bz, unsigned shared, CUstream stream, void**, void**) {
+  const cuLaunchKernel_params params{f, gx, gy, gz, bx, by, bz, shared, stream, nullptr, nullptr};
+  return TRACED(
+      cuLaunchKernel, &params,
+      [&](uint32_t call) { return launch(call, f, {gx, gy, gz, bx, by, bz, shared, stream, nullptr, 0}); },
+      name_of(f));
+}
+CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig* config, CUfunction f, void**, void**) {
+  const cuLaunchKernelEx_ptsz_params params{config, f, nullptr, nullptr};
+  return TRACED(
+      cuLaunchKernelEx_ptsz, &params, [&](uint32_t call) { return launch(call, f, *config); }, name_of(f));
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
+  return TRACED(cuMemAlloc_v2, nullptr, [&](uint32_t) {
+    if (bytes > 80ull << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+    for (*address = 1ull << 40; allocations.count(*address);)
+      *address += 1ull << 37;  // freed addresses come back
+    allocations[*address] = bytes;
+    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, *address);
+  });
+}
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  return TRACED(cuMemFree_v2, nullptr, [&](uint32_t) {
+    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, address), allocations.erase(address),
+           CUDA_SUCCESS;
+  });
+}
+CUresult cuMemcpyHtoD_v2(CUdeviceptr, const void*, size_t bytes) {
+  return TRACED(cuMemcpyHtoD_v2, nullptr, [&](uint32_t call) { return copy(call, true, bytes); });
+}
+CUresult cuMemcpyDtoH_v2(void*, CUdeviceptr, size_t bytes) {
+  return TRACED(cuMemcpyDtoH_v2, nullptr, [&](uint32_t call) { return copy(call, false, bytes); });
+}
+CUresult cuMemsetD8_v2(CUdeviceptr, unsigned char, size_t bytes) {
+  MemsetRecord record{};
+  record.bytes = bytes;
+  return TRACED(cuMemsetD8_v2, nullptr, [&](uint32_t call) {
+    return schedule(record, CUPTI_ACTIVITY_KIND_MEMSET, call, nullptr, 1000), sticky;
+  });
+}
+
+// These have callbacks but, as in the real one, no memory records.
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const CUmemAllocationProp* where,
+                     unsigned long long) {
+  const cuMemCreate_params params{handle, bytes, where, 0};
+  return TRACED(cuMemCreate, &params, [&](uint32_t call) { return *handle = call, CUDA_SUCCESS; });
+}
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t, CUmemGenericAllocationHandle handle,
+                  unsigned long long) {
+  const cuMemMap_params params{address, bytes, 0, handle, 0};
+  return TRACED(cuMemMap, &params, [](uint32_t) { return CUDA_SUCCESS; });
+}
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  const cuMemUnmap_params params{address, bytes};
+  return TRACED(cuMemUnmap, &params, [](uint32_t) { return CUDA_SUCCESS; });
+}
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  const cuMemRelease_params params{handle};
+  return TRACED(cuMemRelease, &params, [](uint32_t) { return CUDA_SUCCESS; });
+}
+}

@@ -1,0 +1,35 @@
+// What the fake driver tells the fake CUPTI. The two are built into one library.
+#pragma once
+
+#include <cupti.h>
+
+#include <cstdint>
+#include <cstring>
+#include <ctime>
+
+#if CUPTI_API_VERSION >= 130400
+using KernelRecord = CUpti_ActivityKernel13;
+using CopyRecord = CUpti_ActivityMemcpy7;
+using MemsetRecord = CUpti_ActivityMemset5;
+#else
+using KernelRecord = CUpti_ActivityKernel9;
+using CopyRecord = CUpti_ActivityMemcpy6;
+using MemsetRecord = CUpti_ActivityMemset4;
+#endif
+
+namespace fake {
+
+inline uint64_t now_ns() {
+  timespec time;
+  clock_gettime(CLOCK_REALTIME, &time);
+  return time.tv_sec * 1'000'000'000ull + time.tv_nsec;
+}
+
+// Keeps the record if its kind is on. Until `done_ns` it is unfinished, and holds its buffer back.
+void add_record(const void* record, size_t size, uint64_t done_ns = 0);
+bool traces_call(CUpti_CallbackId id);
+void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
+// As after a crashed kernel: what has not been delivered loses its times.
+void wipe_times();
+
+}  // namespace fake

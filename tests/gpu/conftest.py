@@ -1,0 +1,49 @@
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from peers import WORKLOADS
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+
+    def nvcc(name, *arguments):
+        subprocess.run(["nvcc", "-O2", "-std=c++17", "-o", folder / name, *arguments], check=True)
+
+    capability = subprocess.check_output(
+        ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"], text=True
+    )
+    other = "90" if capability.startswith("8.") else "80"
+    nvcc(
+        "other.o", "-c", f"-gencode=arch=compute_{other},code=sm_{other}", PROGRAMS / "other_architecture.cu"
+    )
+    builds = {
+        path.stem: [path]
+        for path in [*PROGRAMS.glob("*.cu"), *WORKLOADS.glob("*.cu")]
+        if path.stem != "other_architecture"
+    }
+    builds["failed_launches"].append(folder / "other.o")
+    builds["allocations"].append("-lcuda")
+    builds["known_shared"] = [*builds["known"], "-cudart=shared"]
+    builds["resources_per_thread"] = [*builds["resources"], "--default-stream=per-thread"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda name: nvcc(name, "-arch=native", *builds[name]), builds))
+    return folder
+
+
+@pytest.fixture
+def program(built):
+    """Links a built program into the test's folder, so that its capture has a plain name."""
+
+    def link(name):
+        Path(name).symlink_to(built / name)
+        return f"./{name}"
+
+    return link
