@@ -71,6 +71,7 @@ def build() -> None:
             "-fPIC",
             *includes,
             here / "floor.cpp",
+            here.parent / "collector/cuda/buffer_pool.cpp",
             cupti,
             f"-Wl,-rpath,{cupti.parent}",
             "-o",

@@ -1,4 +1,4 @@
-"""launch.cu: the time of a launch, the wait for the table, and the capture's size. Usage: launch_cost.py [ROUNDS]"""
+"""launch.cu: time a launch, time to the table, and bytes a launch. Usage: launch_cost.py [ROUNDS]"""
 
 import re
 import sys

@@ -78,7 +78,7 @@ def test_union_equals_painting_each_nanosecond():
             H100,
             Demand(128, 16, 8192, 16384),
             1 / 16,
-            "8 KiB shared: 1 block an SM; with the largest carve-out, occupancy is 100%.",
+            "8 KiB shared: 1 block an SM; at full carve-out, occupancy is 100%.",
         ),
         (
             RTX_3090,

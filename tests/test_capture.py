@@ -163,6 +163,13 @@ def test_links_and_newer_formats_are_refused():
     assert_refused(gputime("report", "a.gputime"), "Upgrade gputime")
 
 
+def test_a_capture_too_large_for_the_machine_is_refused_and_kept(unsealed, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", lambda name: 10)
+    with pytest.raises(GputimeError, match="30 launches and copies need"), opened(Path("raw.gputime")):
+        pass
+    assert unsealed.exists()
+
+
 def test_clocks_follow_a_drifting_source_to_the_nanosecond():
     date_ns, second = 1_800_000_000_000_000_123, 1_000_000_000
     fields = [("device", "<i4"), ("monotonic_ns", "<u8"), ("source_ns", "<u8")]

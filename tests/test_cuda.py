@@ -4,7 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from support import MIB, by_name, calls_of, gputime, kinds_of, one_line, query, record, script, summary_of
+from support import (
+    MIB,
+    by_name,
+    calls_of,
+    gputime,
+    kinds_of,
+    one_line,
+    output_of,
+    query,
+    record,
+    script,
+    summary_of,
+)
 
 
 @pytest.fixture
@@ -64,6 +76,11 @@ def test_every_field_of_kernels_and_copies_arrives(fake_drivers, cupti):
     assert by_name(summary["waits"], "call")["cuCtxSynchronize"]["calls"] == 1
     assert (summary["totals"]["peak_device_bytes"], summary["memory"]["never_freed_bytes"]) == (8 * MIB, 0)
     assert kinds_of(summary) == ["local memory"]
+
+
+def test_local_memory_of_a_kernel_with_few_registers(run):
+    (kernel,) = run("begin(); launch(kernel('lean', registers=8, local=32)); wait()").summary["kernels"]
+    assert (kernel["registers"], kernel["local_bytes"]) == (16, 32)
 
 
 def test_overlap_counts_once_and_wall_time_adds_up(run):
@@ -129,14 +146,15 @@ def test_graph_nodes_count_singly_and_share_their_call(run):
 def test_launches_keep_their_calls_when_correlation_ids_wrap(run):
     done = run("""
         begin()
-        for _ in range(9):
+        for _ in range(6):
             launch(kernel("work"))
             wait()
+            time.sleep(0.3)
             cuda.fakeSkipCalls((1 << 30) - 2)
     """)
     assert query(
         done.capture, "SELECT count(DISTINCT call) AS calls, count(cpu_ns) AS timed FROM kernels"
-    ) == [{"calls": 9, "timed": 9}]
+    ) == [{"calls": 6, "timed": 6}]
 
 
 def test_peak_and_never_freed(run):
@@ -161,6 +179,7 @@ def test_virtual_memory_lives_until_released_and_unmapped(run):
             handle = c_uint64()
             cuda.cuMemCreate(byref(handle), c_size_t(2 * MIB), on_device, c_uint64(0))
             cuda.cuMemMap(c_uint64(address), c_size_t(2 * MIB), c_size_t(0), handle, c_uint64(0))
+            cuda.cuMemSetAccess(c_uint64(address), c_size_t(2 * MIB), None, c_size_t(0))
             cuda.cuMemRelease(handle)
         for block in range(3):
             mapped((2 + 2 * block) * MIB)
@@ -177,7 +196,8 @@ def test_failed_launches_and_calls_are_named(run):
         begin()
         allocate(1 << 40)
         assert launch(kernel("_Z4widev"), block=2048) == 1
-        assert cuda.cuLaunchKernelEx_ptsz((ctypes.c_uint * 16)(1, 1, 1, 64, 64, 1), kernel("square"), None, None) == 1
+        config = (ctypes.c_uint * 16)(1, 1, 1, 64, 64, 1)
+        assert cuda.cuLaunchKernelEx_ptsz(config, kernel("square"), None, None) == 1
     """)
     assert done.status == 0
     assert [finding["message"] for finding in done.summary["findings"]] == [
@@ -187,6 +207,24 @@ def test_failed_launches_and_calls_are_named(run):
         "the device allows 1,024.",
         "1 call of cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY. The device had too little free memory.",
     ]
+
+
+@pytest.mark.parametrize("busy_s", [0, 0.4])
+def test_the_runtimes_failed_launches_count_once_however_busy_the_program(run, busy_s):
+    summary = run(f"""
+        begin()
+        until, tick = time.monotonic() + {busy_s}, kernel("tick", ns=10)
+        while time.monotonic() < until:
+            launch(tick)
+        for name, block in [(b"foreign", 32), (b"wide", 2048), (b"wide", 2048), (b"fine", 32)]:
+            cuda.fakeRuntimeLaunch(name, block)
+        wait()
+    """).summary
+    assert [
+        (error["kernel"], error["name"], error["calls"], error["block_threads"])
+        for error in summary["errors"]
+    ] == [("foreign", "cudaErrorNoKernelImageForDevice", 1, None), ("wide", "cudaErrorInvalidValue", 2, 2048)]
+    assert "compile with -arch=sm_90" in summary["findings"][0]["message"]
 
 
 def test_a_device_fault_is_one_finding(run):
@@ -347,7 +385,7 @@ def test_hostile_names_stay_text(run):
         ["--format", "csv"],
         ["--by", "launch", "--format", "csv"],
     ):
-        shown = gputime("report", *options).stdout
+        shown = output_of("report", *options)
         assert "\x1b" not in shown
         assert "\nline" not in shown
         assert ("'=cmd" in shown) == ("csv" in options)

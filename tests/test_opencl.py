@@ -83,7 +83,8 @@ def test_times_are_the_drivers_and_lie_on_the_hosts_axis():
         done.capture,
         """
         SELECT min(launches.start_ns - calls.start_ns) AS lead_ns,
-               (SELECT max(start_ns + cpu_ns) FROM calls WHERE name = 'clFinish') - max(launches.start_ns + gpu_ns) AS lag_ns
+               (SELECT max(start_ns + cpu_ns) FROM calls WHERE name = 'clFinish')
+               - max(launches.start_ns + gpu_ns) AS lag_ns
         FROM launches JOIN calls USING (call)
     """,
     )
@@ -115,7 +116,8 @@ def test_a_command_behind_a_user_event_holds_nothing_up():
         time.sleep(0.3)
         gate.set_status(cl.command_execution_status.COMPLETE)
         blocked.finish()
-        launch(7, cl.CommandQueue(context, properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE))[-1].command_queue.finish()
+        any_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        cl.wait_for_events(launch(7, cl.CommandQueue(context, properties=any_order)))
     """)
     assert (calls_of(done.summary), done.summary["complete"]) == ({"add": 8}, True)
 

@@ -5,7 +5,8 @@
 #include <cstring>
 
 #include "cuda/device.h"
-#include "cuda/launches.h"
+#include "cuda/functions.h"
+#include "cuda/launch_calls.h"
 #include "cuda/records.h"
 #include "cuda/subscriber.h"
 #include "cuda/virtual_memory.h"
@@ -51,7 +52,7 @@ class Trace : public Source {
     subscriber.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
     subscriber.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
     subscriber.enable_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
-    watch_launches();
+    launch_calls_.watch();
     VirtualMemory::watch();
     enable_records();
     watch_driver_log(stream);
@@ -69,11 +70,11 @@ class Trace : public Source {
   }
 
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-      if (call.callbackSite != CUPTI_API_EXIT) return;
-      on_launch_call(stream, id, call);
-      virtual_memory_.on_call(stream, id, call);
+      launch_calls_.on_call(domain, id, call);
+      if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call.callbackSite == CUPTI_API_EXIT)
+        virtual_memory_.on_call(stream, id, call);
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       on_context(id, static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
@@ -93,7 +94,7 @@ class Trace : public Source {
       stream.add(describe_device(stream, device));
     } else if (vendor.cuptiGetContextId(context, &context_id) == CUPTI_SUCCESS) {
       // CUPTI has no release records for what a context takes with it.
-      stream.add(Memory{subscriber.timestamp_ns(), 0, 0, int32_t(device), context_id, 0});
+      stream.add(Memory{subscriber.timestamp_ns(), 0, 0, int32_t(device), context_id, 0, 0});
     }
   }
 
@@ -106,6 +107,7 @@ class Trace : public Source {
     if (!tracing_) return;
     read_clocks();
     vendor.cuptiActivityFlushAll(0);
+    launch_calls_.collect();
     if (last && !final_flush_works() && had_context_) {
       stream.note("failure",
                   "The program used CUPTI itself, and CUDA work from then on was not recorded: turn its own "
@@ -115,6 +117,7 @@ class Trace : public Source {
   }
 
   std::atomic<bool> tracing_{false}, had_context_{false};
+  LaunchCalls launch_calls_{stream};
   VirtualMemory virtual_memory_;
 };
 

@@ -11,9 +11,6 @@ namespace {
 constexpr CUpti_CallbackId kCanary = CUPTI_DRIVER_TRACE_CBID_cuDeviceTotalMem_v2;
 std::atomic<uint64_t> last_canary_ns{0};
 
-// By callback id, for the runtime and the driver.
-std::atomic<Text> call_names[2][kMostCalls];
-
 const char* direction(uint8_t kind) {
   switch (kind) {
     case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
@@ -92,7 +89,13 @@ void copy_memcpy(Stream& stream, const CUpti_ActivityMemcpy7& copy) {
 }
 
 void copy_memory(Stream& stream, const CUpti_ActivityMemory4& memory) {
-  Memory row{memory.timestamp, memory.address, memory.bytes, int32_t(memory.deviceId), memory.contextId, 0};
+  Memory row{memory.timestamp,
+             memory.address,
+             memory.bytes,
+             int32_t(memory.deviceId),
+             memory.contextId,
+             0,
+             call_id(memory.correlationId)};
   const bool allocates = memory.memoryOperationType == CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION;
   // The driver's pool for the allocations of graphs has no address, and grows and shrinks in steps.
   const bool graph_pool = memory.address == 0;
@@ -109,14 +112,8 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
     if (call.start > last_canary_ns) last_canary_ns = call.start;
     return;
   }
-  if (call.cbid >= kMostCalls) return;
-  std::atomic<Text>& name = call_names[driver][call.cbid];
-  if (name == 0) {
-    const char* text = nullptr;
-    vendor.cuptiGetCallbackName(driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid,
-                                &text);
-    name = stream.intern(text);
-  }
+  const Text name =
+      call_name(stream, driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid);
   stream.add(Call{call.start, call.end, call_id(call.correlationId), name, call.threadId,
                   int32_t(call.returnValue)});
 }
@@ -125,8 +122,9 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
 
 void enable_records() {
   for (const auto kind : kTracedKinds) subscriber.enable(kind);
-  for_each_traced_call(vendor.cuptiGetCallbackName,
-                       [](auto domain, auto id) { subscriber.enable_call_records(domain, id); });
+  for_each_call(vendor.cuptiGetCallbackName, [](auto domain, auto id, const char* name) {
+    if (!is_chatty(name) && !is_launch(name)) subscriber.enable_call_records(domain, id);
+  });
 }
 
 void copy_record(Stream& stream, const CUpti_Activity& record) {
@@ -158,6 +156,18 @@ bool final_flush_works() {
   return last_canary_ns > before_ns;
 }
 
+Text call_name(Stream& stream, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  static std::atomic<Text> names[2][kMostCalls];
+  if (id >= kMostCalls) return 0;
+  std::atomic<Text>& name = names[domain == CUPTI_CB_DOMAIN_DRIVER_API][id];
+  if (name == 0) {
+    const char* text = nullptr;
+    vendor.cuptiGetCallbackName(domain, id, &text);
+    name = stream.intern(text);
+  }
+  return name;
+}
+
 uint64_t call_id(uint32_t correlation) {
   // Records arrive out of order, but never by half the range.
   static std::atomic<uint64_t> latest{0};
@@ -165,7 +175,8 @@ uint64_t call_id(uint32_t correlation) {
   const uint64_t near = latest.load(std::memory_order_relaxed);
   const int64_t id = near + int32_t(correlation - uint32_t(near));
   if (id < 0) return correlation;
-  latest.store(id, std::memory_order_relaxed);
+  // Seldom written, so that launching threads do not fight over it.
+  if (uint64_t(id) > near + (1 << 20)) latest.store(id, std::memory_order_relaxed);
   return id;
 }
 

@@ -15,6 +15,8 @@ void copy_record(Stream& stream, const CUpti_Activity& record);
 // program has shut CUPTI down or taken its buffers, and CUPTI reports neither.
 bool final_flush_works();
 
+Text call_name(Stream& stream, CUpti_CallbackDomain domain, CUpti_CallbackId id);
+
 // Correlation ids have 32 bits, which a busy program uses up in hours.
 uint64_t call_id(uint32_t correlation);
 

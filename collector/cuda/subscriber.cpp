@@ -1,29 +1,9 @@
 #include "cuda/subscriber.h"
 
-#include <cstdlib>
-
+#include "cuda/buffer_pool.h"
 #include "stream/stream.h"
 
 namespace gputime::cuda {
-namespace {
-
-// CUPTI keeps a buffer while any kernel in it is unfinished, so a kill loses a buffer: keep it small.
-// But 32 KiB buffers made graph nodes 40 to 80% slower than 256 KiB ones on an H100, so a program that
-// fills them quickly, and thereby soon releases them, gets large ones.
-constexpr size_t kSmallBufferBytes = 32 << 10, kLargeBufferBytes = 256 << 10;
-constexpr uint64_t kQuickFillNs = 25'000'000;
-
-void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  static std::atomic<uint64_t> last_request_ns{0};
-  const uint64_t now = now_ns();
-  const size_t bytes =
-      now - last_request_ns.exchange(now) < kQuickFillNs ? kLargeBufferBytes : kSmallBufferBytes;
-  *buffer = static_cast<uint8_t*>(calloc(bytes, 1));
-  *size = *buffer ? bytes : 0;
-  *most_records = 0;
-}
-
-}  // namespace
 
 Subscriber subscriber;
 
@@ -36,20 +16,23 @@ void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_reco
   vendor.check(newer_ ? vendor.cuptiSubscribe_v2(&handle_, on_callback, nullptr, &params)
                       : vendor.cuptiSubscribe(&handle_, on_callback, nullptr),
                "start");
+  // CUPTI's clock is this one, except under WSL, and each launch reads it twice.
+  const uint64_t before_ns = now_ns(CLOCK_REALTIME), time_ns = timestamp_ns();
+  on_realtime_clock_ = before_ns <= time_ns && time_ns <= now_ns(CLOCK_REALTIME);
   set_flag(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER);
   set_flag(CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER);
 
   const auto give = [](uint8_t** buffer, size_t* size, size_t* most, CUpti_BufferCallbackRequestInfo*) {
-    give_buffer(buffer, size, most);
+    lend_buffer(buffer, size, most);
   };
-  const auto take = [](uint8_t* buffer, size_t, size_t valid, CUpti_BufferCallbackCompleteInfo*) {
-    subscriber.read_and_free(buffer, valid);
+  const auto take = [](uint8_t* buffer, size_t size, size_t valid, CUpti_BufferCallbackCompleteInfo*) {
+    subscriber.read_and_return(buffer, size, valid);
   };
-  const auto take_old = [](CUcontext, uint32_t, uint8_t* buffer, size_t, size_t valid) {
-    subscriber.read_and_free(buffer, valid);
+  const auto take_old = [](CUcontext, uint32_t, uint8_t* buffer, size_t size, size_t valid) {
+    subscriber.read_and_return(buffer, size, valid);
   };
   vendor.check(newer_ ? vendor.cuptiActivityRegisterCallbacks_v2(handle_, give, take)
-                      : vendor.cuptiActivityRegisterCallbacks(give_buffer, take_old),
+                      : vendor.cuptiActivityRegisterCallbacks(lend_buffer, take_old),
                "take buffers");
 }
 
@@ -61,14 +44,14 @@ void Subscriber::set_flag(CUpti_ActivityAttribute flag) const {
                "set up its buffers");
 }
 
-void Subscriber::read_and_free(uint8_t* buffer, size_t valid_bytes) const {
+void Subscriber::read_and_return(uint8_t* buffer, size_t size, size_t valid_bytes) const {
   CUpti_Activity* record = nullptr;
   while (valid_bytes > 0 &&
          (newer_ ? vendor.cuptiActivityGetNextRecord_v2(handle_, buffer, valid_bytes, &record)
                  : vendor.cuptiActivityGetNextRecord(buffer, valid_bytes, &record)) == CUPTI_SUCCESS) {
     on_record_(*record);
   }
-  free(buffer);
+  return_buffer(buffer, size);
 }
 
 void Subscriber::enable(CUpti_ActivityKind kind) const {
@@ -89,7 +72,12 @@ void Subscriber::enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId i
   vendor.check(vendor.cuptiEnableCallback(1, handle_, domain, id), "watch a call");
 }
 
+void Subscriber::switch_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const {
+  vendor.cuptiEnableCallback(on, handle_, domain, id);
+}
+
 uint64_t Subscriber::timestamp_ns() const {
+  if (on_realtime_clock_) return now_ns(CLOCK_REALTIME);
   uint64_t time = 0;
   newer_ ? vendor.cuptiGetTimestamp_v2(handle_, &time) : vendor.cuptiGetTimestamp(&time);
   return time;

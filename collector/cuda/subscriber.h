@@ -18,6 +18,7 @@ class Subscriber {
   void enable(CUpti_ActivityKind kind) const;
   void enable_call_records(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
   void enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+  void switch_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const;
 
   // Zero if CUPTI does not answer.
   uint64_t timestamp_ns() const;
@@ -26,11 +27,11 @@ class Subscriber {
 
  private:
   void set_flag(CUpti_ActivityAttribute flag) const;
-  void read_and_free(uint8_t* buffer, size_t valid_bytes) const;
+  void read_and_return(uint8_t* buffer, size_t size, size_t valid_bytes) const;
 
   CUpti_SubscriberHandle handle_ = nullptr;
   RecordHandler on_record_ = nullptr;
-  bool newer_ = false;
+  bool newer_ = false, on_realtime_clock_ = false;
 };
 
 extern Subscriber subscriber;

@@ -22,15 +22,23 @@ constexpr const char* kChatty[] = {"Get",  "Query",      "IsCapturing", "Peek", 
 constexpr CUpti_CallbackId kMostCalls = 2048;
 
 template <class Visit>
-void for_each_traced_call(decltype(&cuptiGetCallbackName) get_name, Visit visit) {
+void for_each_call(decltype(&cuptiGetCallbackName) get_name, Visit visit) {
   for (const auto domain : {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API}) {
     for (CUpti_CallbackId id = 1; id < kMostCalls; id++) {
       const char* name = nullptr;
-      if (get_name(domain, id, &name) != CUPTI_SUCCESS || !name) continue;
-      const auto in_name = [name](const char* word) { return strstr(name, word) != nullptr; };
-      if (std::none_of(std::begin(kChatty), std::end(kChatty), in_name)) visit(domain, id);
+      if (get_name(domain, id, &name) == CUPTI_SUCCESS && name) visit(domain, id, name);
     }
   }
+}
+
+inline bool is_chatty(const char* call) {
+  return std::any_of(std::begin(kChatty), std::end(kChatty),
+                     [call](const char* word) { return strstr(call, word); });
+}
+
+inline bool is_launch(const char* call) {
+  return (strstr(call, "LaunchKernel") || strstr(call, "LaunchCooperativeKernel")) &&
+         !strstr(call, "MultiDevice");
 }
 
 }  // namespace gputime::cuda

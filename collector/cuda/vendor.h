@@ -7,33 +7,28 @@
 
 namespace gputime::cuda {
 
-#define GPUTIME_DRIVER_CALLS(X)                                                        \
-  X(cuDriverGetVersion)                                                                \
-  X(cuDeviceGetAttribute)                                                              \
-  X(cuDeviceGetName)                                                                   \
-  X(cuDeviceGetUuid_v2) X(cuDeviceTotalMem_v2) X(cuCtxGetDevice) X(cuFuncGetAttribute) \
-      X(cuKernelGetAttribute)
+// clang-format off
+#define GPUTIME_DRIVER_CALLS(X) \
+  X(cuDriverGetVersion) X(cuDeviceGetAttribute) X(cuDeviceGetName) X(cuDeviceGetUuid_v2) \
+  X(cuDeviceTotalMem_v2) X(cuCtxGetDevice) X(cuFuncGetAttribute) X(cuKernelGetAttribute)
 
 // Null on drivers before 12.3 (names) and 12.9 (the log).
 #define GPUTIME_NEWER_DRIVER_CALLS(X) X(cuFuncGetName) X(cuKernelGetName) X(cuLogsRegisterCallback)
 
-#define GPUTIME_CUPTI_CALLS(X)                                                                               \
-  X(cuptiGetVersion)                                                                                         \
-  X(cuptiGetResultString)                                                                                    \
-  X(cuptiGetCallbackName)                                                                                    \
-  X(cuptiGetDeviceId) X(cuptiGetContextId) X(cuptiEnableCallback) X(cuptiActivityFlushAll) X(cuptiSubscribe) \
-      X(cuptiGetTimestamp) X(cuptiActivitySetAttribute) X(cuptiActivityRegisterCallbacks)                    \
-          X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) X(cuptiActivityEnableRuntimeApi)            \
-              X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords)
+#define GPUTIME_CUPTI_CALLS(X) \
+  X(cuptiGetVersion) X(cuptiGetResultString) X(cuptiGetCallbackName) X(cuptiGetDeviceId) \
+  X(cuptiGetContextId) X(cuptiEnableCallback) X(cuptiActivityFlushAll) X(cuptiSubscribe) \
+  X(cuptiGetTimestamp) X(cuptiActivitySetAttribute) X(cuptiActivityRegisterCallbacks) \
+  X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) X(cuptiActivityEnableRuntimeApi) \
+  X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords)
 
 // Null before CUPTI 13.4.
-#define GPUTIME_NEWER_CUPTI_CALLS(X)                                                                \
-  X(cuptiSubscribe_v2)                                                                              \
-  X(cuptiGetTimestamp_v2)                                                                           \
-  X(cuptiActivitySetAttribute_v2)                                                                   \
+#define GPUTIME_NEWER_CUPTI_CALLS(X) \
+  X(cuptiSubscribe_v2) X(cuptiGetTimestamp_v2) X(cuptiActivitySetAttribute_v2) \
   X(cuptiActivityRegisterCallbacks_v2) X(cuptiActivityEnable_v2) X(cuptiActivityEnableDriverApi_v2) \
-      X(cuptiActivityEnableRuntimeApi_v2) X(cuptiActivityGetNextRecord_v2)                          \
-          X(cuptiActivityGetNumDroppedRecords_v2)
+  X(cuptiActivityEnableRuntimeApi_v2) X(cuptiActivityGetNextRecord_v2) \
+  X(cuptiActivityGetNumDroppedRecords_v2)
+// clang-format on
 
 struct Vendor {
 #define GPUTIME_POINTER(name) decltype(&::name) name = nullptr;

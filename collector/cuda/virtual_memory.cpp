@@ -29,9 +29,13 @@ void VirtualMemory::on_call(Stream& stream, CUpti_CallbackId id, const CUpti_Cal
   if (id == CUPTI_DRIVER_TRACE_CBID_cuMemCreate) {
     const auto& params = *static_cast<const cuMemCreate_params*>(call.functionParams);
     const bool on_device = params.prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    const Memory row{now,         *params.handle | kHandleMark,
-                     params.size, on_device ? params.prop->location.id : kUnknown,
-                     0,           stream.intern(on_device ? "device" : "pinned")};
+    const Memory row{now,
+                     *params.handle | kHandleMark,
+                     params.size,
+                     on_device ? params.prop->location.id : kUnknown,
+                     0,
+                     stream.intern(on_device ? "device" : "pinned"),
+                     0};
     blocks_[*params.handle] = {row, 1};
     stream.add(row);
   } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemRelease) {

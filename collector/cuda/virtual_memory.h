@@ -1,4 +1,5 @@
-// Memory from cuMemCreate, as in PyTorch's expandable segments and NCCL, for which CUPTI has no records.
+// Memory from cuMemCreate, as in JAX, NCCL and PyTorch's expandable segments. CUPTI records it only
+// when cuMemSetAccess opens a mapping of it, which is not once for each allocation; sealing drops those.
 #pragma once
 
 #include <map>

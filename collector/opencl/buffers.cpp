@@ -5,7 +5,8 @@ namespace gputime::opencl {
 void Buffers::add(const void* buffer, uint64_t bytes, int32_t device, const char* kind) {
   const std::lock_guard lock(mutex_);
   references_[buffer] = 1;
-  stream_.add(Memory{now_ns(), reinterpret_cast<uintptr_t>(buffer), bytes, device, 0, stream_.intern(kind)});
+  stream_.add(
+      Memory{now_ns(), reinterpret_cast<uintptr_t>(buffer), bytes, device, 0, stream_.intern(kind), 0});
 }
 
 void Buffers::retain(const void* buffer) {
@@ -18,7 +19,7 @@ void Buffers::release(const void* buffer) {
   const auto held = references_.find(buffer);
   if (held == references_.end() || --held->second > 0) return;
   references_.erase(held);
-  stream_.add(Memory{now_ns(), reinterpret_cast<uintptr_t>(buffer), 0, kUnknown, 0, 0});
+  stream_.add(Memory{now_ns(), reinterpret_cast<uintptr_t>(buffer), 0, kUnknown, 0, 0, 0});
 }
 
 void Buffers::map(const void* start, uint64_t bytes, bool pinned) {

@@ -10,29 +10,27 @@
 
 namespace gputime::opencl {
 
+// clang-format off
 // Positions in the table, which the cl_khr_icd extension fixes. The OpenCL headers on PyPI lack the
 // struct; a test checks these against it.
-#define GPUTIME_OPENCL_SLOTS(X)                                                                             \
-  X(clGetPlatformInfo, 1)                                                                                   \
-  X(clGetDeviceInfo, 3)                                                                                     \
-  X(clGetContextInfo, 8)                                                                                    \
-  X(clCreateCommandQueue, 9) X(clGetCommandQueueInfo, 12) X(clCreateBuffer, 14) X(clCreateImage2D, 15) X(   \
-      clCreateImage3D, 16) X(clRetainMemObject, 17) X(clReleaseMemObject, 18) X(clGetMemObjectInfo, 20)     \
-      X(clGetImageInfo, 21) X(clBuildProgram, 30) X(clCreateKernel, 34) X(clGetKernelInfo, 39) X(           \
-          clGetKernelWorkGroupInfo, 40) X(clWaitForEvents, 41) X(clGetEventInfo, 42) X(clRetainEvent, 43)   \
-          X(clReleaseEvent, 44) X(clGetEventProfilingInfo, 45) X(clFinish, 47) X(clEnqueueReadBuffer, 48)   \
-              X(clEnqueueWriteBuffer, 49) X(clEnqueueCopyBuffer, 50) X(clEnqueueReadImage, 51)              \
-                  X(clEnqueueWriteImage, 52) X(clEnqueueCopyImage, 53) X(clEnqueueCopyImageToBuffer, 54)    \
-                      X(clEnqueueCopyBufferToImage, 55) X(clEnqueueMapBuffer, 56) X(clEnqueueMapImage, 57)  \
-                          X(clEnqueueUnmapMemObject, 58) X(clEnqueueNDRangeKernel, 59) X(clEnqueueTask, 60) \
-                              X(clEnqueueReadBufferRect, 86) X(clEnqueueWriteBufferRect, 87)                \
-                                  X(clEnqueueCopyBufferRect, 88) X(clCreateImage, 96)                       \
-                                      X(clEnqueueFillBuffer, 102) X(clEnqueueFillImage, 103)                \
-                                          X(clCreateCommandQueueWithProperties, 123) X(clSVMAlloc, 126)     \
-                                              X(clSVMFree, 127) X(clEnqueueSVMMemcpy, 129)                  \
-                                                  X(clEnqueueSVMMemFill, 130)                               \
-                                                      X(clCreateBufferWithProperties, 146)                  \
-                                                          X(clCreateImageWithProperties, 147)
+#define GPUTIME_OPENCL_SLOTS(X) \
+  X(clGetPlatformInfo, 1) X(clGetDeviceInfo, 3) X(clGetContextInfo, 8) X(clCreateCommandQueue, 9) \
+  X(clGetCommandQueueInfo, 12) X(clCreateBuffer, 14) X(clCreateImage2D, 15) X(clCreateImage3D, 16) \
+  X(clRetainMemObject, 17) X(clReleaseMemObject, 18) X(clGetMemObjectInfo, 20) X(clGetImageInfo, 21) \
+  X(clBuildProgram, 30) X(clCreateKernel, 34) X(clGetKernelInfo, 39) \
+  X(           \
+          clGetKernelWorkGroupInfo, 40) X(clWaitForEvents, 41) X(clGetEventInfo, 42) \
+  X(clRetainEvent, 43) X(clReleaseEvent, 44) X(clGetEventProfilingInfo, 45) X(clFinish, 47) \
+  X(clEnqueueReadBuffer, 48) X(clEnqueueWriteBuffer, 49) X(clEnqueueCopyBuffer, 50) \
+  X(clEnqueueReadImage, 51) X(clEnqueueWriteImage, 52) X(clEnqueueCopyImage, 53) \
+  X(clEnqueueCopyImageToBuffer, 54) X(clEnqueueCopyBufferToImage, 55) X(clEnqueueMapBuffer, 56) \
+  X(clEnqueueMapImage, 57) X(clEnqueueUnmapMemObject, 58) X(clEnqueueNDRangeKernel, 59) \
+  X(clEnqueueTask, 60) X(clEnqueueReadBufferRect, 86) X(clEnqueueWriteBufferRect, 87) \
+  X(clEnqueueCopyBufferRect, 88) X(clCreateImage, 96) X(clEnqueueFillBuffer, 102) \
+  X(clEnqueueFillImage, 103) X(clCreateCommandQueueWithProperties, 123) X(clSVMAlloc, 126) \
+  X(clSVMFree, 127) X(clEnqueueSVMMemcpy, 129) X(clEnqueueSVMMemFill, 130) \
+  X(clCreateBufferWithProperties, 146) X(clCreateImageWithProperties, 147)
+// clang-format on
 
 constexpr size_t kSlotCount = 149;
 

@@ -1,6 +1,7 @@
 #include "stream/file.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -61,7 +62,17 @@ File::File(const std::string& folder, const std::string& api) : unwritten_header
   close(fd);
 }
 
+// A stream takes no more than it leaves free: the program needs the disk too, and so does sealing.
+bool File::would_crowd_disk(const Chunks& chunks) const {
+  uint64_t bytes = 0;
+  for (const std::string& chunk : chunks) bytes += chunk.size();
+  struct statvfs disk;
+  if (statvfs(path_.c_str(), &disk) != 0 || disk.f_blocks == 0) return false;
+  return size_ > 0 && size_ + 2 * bytes > uint64_t(disk.f_bavail) * disk.f_frsize;
+}
+
 int File::append(const Chunks& chunks) {
+  if (would_crowd_disk(chunks)) return ENOSPC;
   const int fd = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   if (fd < 0) return errno;
   uint64_t offset = size_;

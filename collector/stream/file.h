@@ -28,6 +28,8 @@ class File {
   void set_status(const Status& status);
 
  private:
+  bool would_crowd_disk(const Chunks& chunks) const;
+
   std::string path_;
   std::string unwritten_header_;
   uint64_t size_ = 0;

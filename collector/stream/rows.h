@@ -11,40 +11,37 @@ using Text = uint32_t;
 
 constexpr int32_t kUnknown = -1;
 
+// clang-format off
 // A launch or copy whose end_ns is zero never finished, or lost its times to a device fault.
 #define GPUTIME_ROW_Launch(F) \
   F(uint64_t, start_ns) F(uint64_t, end_ns) F(uint64_t, call) F(uint32_t, shape) F(uint32_t, stream)
 
 // A shape's id is its position in the stream. threads_* count the whole grid; block_* are zero
 // where OpenCL left the choice to the driver.
-#define GPUTIME_ROW_Shape(F)                                                              \
-  F(Text, name)                                                                           \
-  F(int32_t, device)                                                                      \
-  F(uint64_t, threads_x)                                                                  \
-  F(uint64_t, threads_y) F(uint64_t, threads_z) F(uint32_t, block_x) F(uint32_t, block_y) \
-      F(uint32_t, block_z) F(int32_t, registers) F(int32_t, static_shared_bytes)          \
-          F(int32_t, dynamic_shared_bytes) F(int32_t, shared_config_bytes) F(int32_t, local_bytes)
+#define GPUTIME_ROW_Shape(F) \
+  F(Text, name) F(int32_t, device) F(uint64_t, threads_x) F(uint64_t, threads_y) F(uint64_t, threads_z) \
+  F(uint32_t, block_x) F(uint32_t, block_y) F(uint32_t, block_z) F(int32_t, registers) \
+  F(int32_t, static_shared_bytes) F(int32_t, dynamic_shared_bytes) F(int32_t, shared_config_bytes) \
+  F(int32_t, local_bytes)
 
 #define GPUTIME_ROW_Function(F) F(Text, name) F(int32_t, registers) F(int32_t, local_bytes)
 
 #define GPUTIME_ROW_Copy(F) \
-  F(uint64_t, start_ns)     \
-  F(uint64_t, end_ns)       \
-  F(uint64_t, call)         \
-  F(uint64_t, bytes) F(int32_t, device) F(uint32_t, stream) F(Text, direction) F(Text, host_memory)
+  F(uint64_t, start_ns) F(uint64_t, end_ns) F(uint64_t, call) F(uint64_t, bytes) F(int32_t, device) \
+  F(uint32_t, stream) F(Text, direction) F(Text, host_memory)
 
 #define GPUTIME_ROW_Call(F) \
-  F(uint64_t, start_ns)     \
-  F(uint64_t, end_ns) F(uint64_t, call) F(Text, name) F(uint32_t, thread) F(int32_t, result)
+  F(uint64_t, start_ns) F(uint64_t, end_ns) F(uint64_t, call) F(Text, name) F(uint32_t, thread) \
+  F(int32_t, result)
 
 // An allocation has a kind; a release has none. A release of address zero ends the whole context.
 #define GPUTIME_ROW_Memory(F) \
-  F(uint64_t, time_ns)        \
-  F(uint64_t, address) F(uint64_t, bytes) F(int32_t, device) F(uint32_t, context) F(Text, kind)
+  F(uint64_t, time_ns) F(uint64_t, address) F(uint64_t, bytes) F(int32_t, device) F(uint32_t, context) \
+  F(Text, kind) F(uint64_t, call)
 
-// What a failed launch asked for.
+// What a failed launch asked for. A call may have two: from the driver, then from the runtime around it.
 #define GPUTIME_ROW_Failure(F) \
-  F(uint64_t, call) F(Text, name) F(uint64_t, block_threads) F(uint32_t, dynamic_shared_bytes)
+  F(uint64_t, call) F(Text, name) F(uint64_t, block_threads) F(int32_t, dynamic_shared_bytes)
 
 // A line of the driver's own error log.
 #define GPUTIME_ROW_Message(F) F(uint64_t, time_ns) F(Text, text)
@@ -55,20 +52,20 @@ constexpr int32_t kUnknown = -1;
   F(int32_t, device) F(uint64_t, monotonic_ns) F(uint64_t, source_ns) F(uint64_t, realtime_ns)
 
 // Limits that the API does not give are zero.
-#define GPUTIME_ROW_Device(F)                                                                             \
-  F(int32_t, id)                                                                                          \
-  F(Text, name)                                                                                           \
-  F(Text, uuid)                                                                                           \
-  F(Text, kind) F(uint64_t, memory_bytes) F(int32_t, sm_count) F(int32_t, compute_major)                  \
-      F(int32_t, compute_minor) F(int32_t, warp_threads) F(int32_t, block_threads) F(int32_t, sm_threads) \
-          F(int32_t, block_registers) F(int32_t, sm_registers) F(int32_t, block_shared_bytes)             \
-              F(int32_t, optin_shared_bytes) F(int32_t, reserved_shared_bytes) F(int32_t, sm_shared_bytes)
+#define GPUTIME_ROW_Device(F) \
+  F(int32_t, id) F(Text, name) F(Text, uuid) F(Text, kind) F(uint64_t, memory_bytes) F(int32_t, sm_count) \
+  F(int32_t, compute_major) F(int32_t, compute_minor) F(int32_t, warp_threads) F(int32_t, block_threads) \
+  F(int32_t, sm_threads) F(int32_t, block_registers) F(int32_t, sm_registers) \
+  F(int32_t, block_shared_bytes) F(int32_t, optin_shared_bytes) F(int32_t, reserved_shared_bytes) \
+  F(int32_t, sm_shared_bytes)
 
 #define GPUTIME_ROW_Note(F) F(Text, key) F(Text, value)
 
 // Tables are written in this order, after the strings, so a cut stream never uses an undefined id.
 #define GPUTIME_TABLES(T) \
-  T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Failure) T(Call) T(Memory) T(Copy) T(Launch)
+  T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Failure) T(Call) T(Memory) T(Copy) \
+  T(Launch)
+// clang-format on
 
 enum Table : uint32_t {
   kStrings,

@@ -43,16 +43,16 @@ Text Stream::intern(std::string_view text) {
 
 void Stream::add(Launch launch, const Shape& shape) {
   const std::lock_guard lock(mutex_);
-  if (!has_room()) return;
+  if (!has_room(1)) return;
   const auto [id, is_new] = shapes_.id_of({reinterpret_cast<const char*>(&shape), sizeof shape});
   if (is_new) append(kShape, &shape, sizeof shape, 0);
   launch.shape = id;
   append(kLaunch, &launch, sizeof launch, 1);
 }
 
-bool Stream::has_room() {
+bool Stream::has_room(size_t records) {
   if (filling_bytes_ < kBatchBytes) return true;
-  drop(1);
+  drop(records);
   return false;
 }
 

@@ -39,9 +39,13 @@ class Stream {
   Text intern(const char* text) { return intern(std::string_view(text ? text : "")); }
 
   template <class Row>
-  void add(const Row& row) {
+  void add(const Row* rows, size_t count) {
     const std::lock_guard lock(mutex_);
-    if (has_room()) append(Row::kTable, &row, sizeof row, 1);
+    if (has_room(count)) append(Row::kTable, rows, count * sizeof(Row), count);
+  }
+  template <class Row>
+  void add(const Row& row) {
+    add(&row, 1);
   }
   void add(Launch launch, const Shape& shape);
   void note(const char* key, std::string_view value) { add(Note{intern(key), intern(value)}); }
@@ -66,7 +70,8 @@ class Stream {
     uint64_t records = 0;
   };
 
-  bool has_room();
+  // Counts the records as dropped if not.
+  bool has_room(size_t records);
   void append(Table table, const void* bytes, size_t size, uint64_t records);
 
   File file_;

@@ -1,5 +1,6 @@
 // A CUPTI that is as strict as the real one, built against the headers of either carried version.
 // It delivers only what was enabled, holds back buffers with unfinished work, and aborts on misuse.
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -21,7 +22,7 @@ struct State {
   std::recursive_mutex mutex;
   CUpti_CallbackFunc callback = nullptr;
   bool newer = false, zeroed = false, started = false;
-  std::set<std::pair<int, uint32_t>> callbacks;
+  std::atomic<bool> callbacks[CUPTI_CB_DOMAIN_SIZE][2048] = {};
   std::set<int> kinds;
   std::set<uint32_t> calls;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
@@ -132,11 +133,12 @@ void fake::add_record(const void* record, size_t size, uint64_t done_ns) {
 
 bool fake::traces_call(CUpti_CallbackId id) { return state.calls.count(id); }
 
-void fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  if (!state.callbacks.count({domain, id})) return;
-  in_callback = domain != CUPTI_CB_DOMAIN_DRIVER_API;
+bool fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (!state.callbacks[domain][id]) return false;
+  in_callback = domain > CUPTI_CB_DOMAIN_RUNTIME_API;
   state.callback(nullptr, domain, id, data);
   in_callback = false;
+  return true;
 }
 
 void fake::wipe_times() {
@@ -192,8 +194,12 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
                                                                   NAMED(cuModuleGetFunction),
                                                                   NAMED(cuMemCreate),
                                                                   NAMED(cuMemMap),
+                                                                  NAMED(cuLibraryGetKernel),
+                                                                  NAMED(cuMemSetAccess),
                                                                   NAMED(cuMemUnmap),
                                                                   NAMED(cuMemRelease)};
+  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && id == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000)
+    return *name = "cudaLaunchKernel_v7000", CUPTI_SUCCESS;
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || !names.count(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   return *name = names.at(id), CUPTI_SUCCESS;
 }
@@ -206,8 +212,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
-  if (subscriber != kHandle || !on) return CUPTI_ERROR_INVALID_PARAMETER;
-  return state.callbacks.insert({domain, id}), CUPTI_SUCCESS;
+  if (subscriber != kHandle) return CUPTI_ERROR_INVALID_PARAMETER;
+  return state.callbacks[domain][id] = on, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
@@ -222,7 +228,7 @@ CUptiResult cuptiFinalize() {
   const std::lock_guard lock(state.mutex);
   state.kinds.clear();
   state.calls.clear();
-  state.callbacks.clear();
+  for (auto& domain : state.callbacks) std::fill(std::begin(domain), std::end(domain), false);
   return CUPTI_SUCCESS;
 }
 

@@ -25,6 +25,7 @@ bool initialised = false;
 CUresult sticky = CUDA_SUCCESS;
 Context* current = nullptr;
 std::atomic<uint32_t> correlation{0};
+thread_local uint32_t enclosing = 0;  // the id of the runtime call that is under way
 auto& stream_free_ns = *new std::map<std::pair<uint32_t, CUstream>, uint64_t>;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
 
@@ -32,9 +33,16 @@ auto& allocations = *new std::map<CUdeviceptr, size_t>;
 template <class Body>
 CUresult traced(CUpti_CallbackId id, const void* params, Body body, const char* symbol = nullptr) {
   CUresult result = CUDA_ERROR_UNKNOWN;
-  CUpti_CallbackData data{
-      CUPTI_API_ENTER, "",           params, &result, symbol, reinterpret_cast<CUcontext>(current), 0,
-      nullptr,         ++correlation};
+  uint64_t shared = 0;
+  CUpti_CallbackData data{CUPTI_API_ENTER,
+                          "",
+                          params,
+                          &result,
+                          symbol,
+                          reinterpret_cast<CUcontext>(current),
+                          0,
+                          &shared,
+                          enclosing ? enclosing : ++correlation};
   const uint64_t start_ns = fake::now_ns();
   fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   result = initialised ? body(data.correlationId) : CUDA_ERROR_NOT_INITIALIZED;
@@ -71,7 +79,7 @@ CUresult launch(uint32_t call, CUfunction function, const CUlaunchConfig& config
   const auto& kernel = *reinterpret_cast<Kernel*>(function);
   KernelRecord record{};  // localMemoryPerThread stays zero, as in the real one
   record.name = kernel.name.c_str();
-  record.registersPerThread = kernel.registers;
+  record.registersPerThread = std::max(kernel.registers, 16);
   record.staticSharedMemory = kernel.shared_bytes;
   record.dynamicSharedMemory = config.sharedMemBytes;
   record.gridX = config.gridDimX, record.gridY = config.gridDimY, record.gridZ = config.gridDimZ;
@@ -91,8 +99,9 @@ CUresult copy(uint32_t call, bool to_device, size_t bytes) {
   return wait();
 }
 
-CUresult note_memory(CUpti_ActivityMemoryOperationType operation, CUdeviceptr address) {
+CUresult note_memory(CUpti_ActivityMemoryOperationType operation, CUdeviceptr address, uint32_t call) {
   CUpti_ActivityMemory4 record{};
+  record.correlationId = call;
   record.kind = CUPTI_ACTIVITY_KIND_MEMORY2;
   record.memoryOperationType = operation;
   record.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
@@ -127,6 +136,28 @@ void fakeLaunchGraph(CUfunction* nodes, int count) {
     for (int i = 0; i < count; i++) launch(call, nodes[i], {1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, 0});
     return sticky;
   });
+}
+
+// As CUDA 13's runtime does it: it looks the kernel up, and then makes the launch call. A kernel whose
+// name has "foreign" in it has no code for this GPU.
+int fakeRuntimeLaunch(const char* name, unsigned block) {
+  const cuLibraryGetKernel_params lookup{nullptr, nullptr, name};
+  CUresult result = TRACED(cuLibraryGetKernel, &lookup, [&](uint32_t) {
+    return strstr(name, "foreign") ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS;
+  });
+  uint64_t shared = 0;
+  CUpti_CallbackData data{CUPTI_API_ENTER,          "",      nullptr, &result,
+                          result ? nullptr : name,  nullptr, 0,       &shared,
+                          enclosing = ++correlation};
+  const bool watched =
+      fake::call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &data);
+  if (!result)
+    result = cuLaunchKernel(CUfunction(fakeKernel(name, 16, 0, 0, 100)), 1, 1, 1, block, 1, 1, 0, nullptr,
+                            nullptr, nullptr);
+  data.callbackSite = CUPTI_API_EXIT;
+  if (watched)
+    fake::call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &data);
+  return enclosing = 0, result;
 }
 
 CUresult cuInit(unsigned) {
@@ -189,7 +220,8 @@ CUresult cuCtxSynchronize() {
 }
 CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
-  return TRACED(cuModuleGetFunction, nullptr, [&](uint32_t) {
+  const cuModuleGetFunction_params params{function, nullptr, name};
+  return TRACED(cuModuleGetFunction, &params, [&](uint32_t) {
     return *function = CUfunction(fakeKernel(name, 16, 0, 0, 100'000)), CUDA_SUCCESS;
   });
 }
@@ -217,18 +249,18 @@ CUresult cuLaunchKernelEx_ptsz(const CUlaunchConfig* config, CUfunction f, void*
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
-  return TRACED(cuMemAlloc_v2, nullptr, [&](uint32_t) {
+  return TRACED(cuMemAlloc_v2, nullptr, [&](uint32_t call) {
     if (bytes > 80ull << 30) return CUDA_ERROR_OUT_OF_MEMORY;
     for (*address = 1ull << 40; allocations.count(*address);)
       *address += 1ull << 37;  // freed addresses come back
     allocations[*address] = bytes;
-    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, *address);
+    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, *address, call);
   });
 }
 CUresult cuMemFree_v2(CUdeviceptr address) {
-  return TRACED(cuMemFree_v2, nullptr, [&](uint32_t) {
-    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, address), allocations.erase(address),
-           CUDA_SUCCESS;
+  return TRACED(cuMemFree_v2, nullptr, [&](uint32_t call) {
+    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, address, call),
+           allocations.erase(address), CUDA_SUCCESS;
   });
 }
 CUresult cuMemcpyHtoD_v2(CUdeviceptr, const void*, size_t bytes) {
@@ -245,7 +277,13 @@ CUresult cuMemsetD8_v2(CUdeviceptr, unsigned char, size_t bytes) {
   });
 }
 
-// These have callbacks but, as in the real one, no memory records.
+// As in the real one, only access to a mapping makes a memory record.
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc*, size_t) {
+  allocations[address] = bytes;
+  return TRACED(cuMemSetAccess, nullptr, [&](uint32_t call) {
+    return note_memory(CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, address, call);
+  });
+}
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes, const CUmemAllocationProp* where,
                      unsigned long long) {
   const cuMemCreate_params params{handle, bytes, where, 0};

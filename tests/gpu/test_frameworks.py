@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import by_name, calls_of, query, record, script
+from support import MIB, by_name, calls_of, query, record, script
 
 pytestmark = pytest.mark.gpu
 
@@ -16,6 +16,8 @@ def run(source, **env):
     Path("app.py").write_text(textwrap.dedent(source))
     done = record(sys.executable, "app.py", env=env)
     assert (done.status, done.summary["complete"]) == (0, True)
+    assert "failed" not in done.screen
+    assert done.summary["devices"][0]["peak_bytes"] < done.summary["devices"][0]["memory_bytes"]
     return done
 
 
@@ -37,7 +39,7 @@ def test_triton_and_expandable_segments():
     """
     done = run(source, PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     assert (done.stdout, calls_of(done.summary)["double"]) == ("32.0\n", 5)
-    assert done.summary["totals"]["peak_device_bytes"] >= 1 << 28
+    assert 256 * MIB <= done.summary["totals"]["peak_device_bytes"] < 300 * MIB
     assert done.summary["memory"]["never_freed_bytes"] == 0
 
 

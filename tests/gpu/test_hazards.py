@@ -37,7 +37,7 @@ def test_each_kind_of_launch_has_its_call_and_follows_it(run):
     rows = query(
         done.capture,
         "SELECT local_bytes, kernels.start_ns - calls.start_ns AS lag_ns FROM kernels JOIN calls USING "
-        "(call)",
+        "(call) WHERE kind = 'launch'",
     )
     assert len(rows) == 7
     assert all(row["local_bytes"] is not None and 0 < row["lag_ns"] < 10**9 for row in rows)
@@ -51,6 +51,16 @@ def test_failed_launches(run):
     assert "hungry" in hungry and "shared memory" in hungry
     assert done.summary["errors"][-1]["name"] == "cudaErrorMemoryAllocation"
     assert calls_of(done.summary) == {"fine": 1}
+
+
+@pytest.mark.parametrize("arguments", [["busy"], ["busy", "architecture first"]])
+def test_failed_launches_in_a_busy_program(run, arguments):
+    done = run("failed_launches", *arguments)
+    print(done.summary["errors"])
+    launches = [error for error in done.summary["errors"] if error["kind"] == "launch"]
+    assert sum(error["calls"] for error in launches) == 2 + len(arguments)
+    assert {error["kernel"] for error in launches} >= {"wide()", "elsewhere()", "hungry()"}
+    assert query(done.capture, "SELECT count(cpu_ns) AS timed FROM launches") == [{"timed": 100_001}]
 
 
 def test_device_fault(run):
@@ -123,4 +133,4 @@ def test_doctor():
 def test_no_visible_device(program):
     done = record(program("known"), env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.status == 1
-    assert not done.summary["kernels"]
+    assert "CUDA_VISIBLE_DEVICES" in done.screen

@@ -6,9 +6,10 @@ from gputime import units
 from gputime.analysis.names import short_name
 from gputime.analysis.results import Finding
 from gputime.capture.schema import Device, Error
-from gputime.vendors.calls import CUDA_FAULTS, CUDA_PROBES
+from gputime.vendors.calls import CUDA_FAULTS, LAUNCH_KINDS
 
 _NO_CODE_FOR_DEVICE, _PTX_TOO_NEW, _OUT_OF_MEMORY, _OUT_OF_RESOURCES = 209, 222, 2, 701
+_ABOUT_KERNELS = (*LAUNCH_KINDS, "lookup")
 
 
 def _cause(error: Error, devices: Mapping[str, Device]) -> str:
@@ -48,12 +49,12 @@ def failure_findings(errors: list[Error], devices: Mapping[str, Device]) -> Iter
             "To find the line, run the program under compute-sanitizer."
         )
         yield Finding("device fault", message, vars(fault))
-    rest = [error for error in errors if error.code not in CUDA_FAULTS]
-    for error in sorted(rest, key=lambda error: error.kind not in ("launch", "graph")):
-        launch = error.kind in ("launch", "graph")
-        if error.code in CUDA_PROBES and not launch:
-            continue
-        if launch:
+    rest = [error for error in errors if error.code not in CUDA_FAULTS and not error.harmless]
+    for error in sorted(rest, key=lambda error: error.kind not in _ABOUT_KERNELS):
+        launch = error.kind in _ABOUT_KERNELS
+        if error.kind == "lookup":
+            what = f"Loading {short_name(error.kernel) if error.kernel else 'a kernel'}"
+        elif launch:
             what = units.count(error.calls, "launch", "launches") + (
                 f" of {short_name(error.kernel)}" if error.kernel else ""
             )

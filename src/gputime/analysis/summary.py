@@ -10,6 +10,7 @@ from gputime.analysis.kernels import kernels_of
 from gputime.analysis.memory import memory_of
 from gputime.capture.schema import Error
 from gputime.capture.store import Store
+from gputime.limits import require_memory_for
 
 _COPIES = """
     SELECT direction, count(*), sum(bytes), sum(gpu_ns) AS total_ns, sum(cpu_ns),
@@ -67,6 +68,7 @@ def _provenance(store: Store) -> dict[str, str]:
 
 def summarise(store: Store) -> results.Summary:
     recording, rows = store.recording, store.rows
+    require_memory_for(rows("SELECT (SELECT count(*) FROM launches) + (SELECT count(*) FROM copies)")[0][0])
     kernels = kernels_of(store)
     copies = [results.Copies(*row) for row in rows(_COPIES)]
     waits = [results.Wait(*row) for row in rows(_WAITS)]
@@ -95,6 +97,7 @@ def summarise(store: Store) -> results.Summary:
 
     gaps = gaps_of(store)
     unknown = bool(gaps) and not devices
+    no_gpu = [recording.cuda_missing] if recording.cuda_missing and not gaps and not devices else []
     summary = results.Summary(
         schema=results.SCHEMA,
         program=recording.program,
@@ -102,7 +105,7 @@ def summarise(store: Store) -> results.Summary:
         signal=recording.signal,
         complete=not gaps,
         dropped=dropped_records(store),
-        warnings=gaps + recording.warnings,
+        warnings=gaps + recording.warnings + no_gpu,
         totals=results.Totals(
             wall_ns=wall_ns,
             cpu_ns=recording.cpu_ns,

@@ -31,6 +31,17 @@ class Labels:
     positions: NDArray[Any]
     texts: Sequence[str]
 
+    def compact(self) -> tuple[list[str], NDArray[np.intp]]:
+        """The texts that are used, and each row's position among them."""
+        used = np.zeros(len(self.texts), bool)
+        used[self.positions] = True
+        return [self.texts[position] for position in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[
+            self.positions
+        ]
+
+    def is_one_of(self, wanted: Sequence[str]) -> NDArray[np.bool_]:
+        return np.take([text in wanted for text in self.texts], self.positions)
+
 
 Columns = Mapping[str, "NDArray[Any] | Labels"]
 
@@ -70,10 +81,9 @@ class TableWriter:
         for name, sql_type in TABLES[table].items():
             column = columns[name]
             if isinstance(column, Labels):
-                used = np.bincount(column.positions, minlength=1) > 0
-                arrays[name] = np.cumsum(used)[column.positions]
-                texts[name] = [column.texts[position] or None for position in np.flatnonzero(used).tolist()]
-                value = f'(${name}::VARCHAR[])["{name}"]'
+                used, arrays[name] = column.compact()
+                texts[name] = [text or None for text in used]
+                value = f'(${name}::VARCHAR[])["{name}" + 1]'
             else:
                 arrays[name] = np.ascontiguousarray(column)
                 value = f'nullif("{name}", {NULL})' if sql_type.endswith("?") else f'"{name}"'

@@ -80,6 +80,7 @@ class Recording:
     exit_code: int | None = None
     signal: str | None = None
     streams: list[str] = field(default_factory=list)  # those that had begun when the program ended
+    cuda_missing: str | None = None  # why CUDA could have had no GPU, where that was plain at the start
     # What kept the recording from being whole, and what is only worth knowing.
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -103,6 +104,7 @@ class Error:
     kind: str
     code: int
     name: str
+    harmless: bool  # a kind of failure that libraries provoke to learn what the machine can do
     calls: int
     first_ns: int
     kernel: str | None

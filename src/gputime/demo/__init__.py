@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from gputime.errors import GputimeError
 
@@ -16,7 +17,7 @@ _PROBE_WAIT_S = 60
 
 
 def command_for(api: str) -> list[str]:
-    return [sys.executable, "-m", f"gputime.demo.{api}"]
+    return [sys.executable, "-I", str(Path(__file__).with_name(f"{api}.py"))]
 
 
 def problem_with(api: str) -> str | None:

@@ -8,6 +8,7 @@ from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
 
 INJECTION = "CUDA_INJECTION64_PATH"
 _COLLECTOR, _SHIM = "libgputime.so", "libgputime_shim.so"
+_DRIVER_NODES = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg")  # the last is WSL's
 
 
 def other_profiler(environment: Mapping[str, str]) -> str | None:
@@ -19,6 +20,14 @@ def other_profiler(environment: Mapping[str, str]) -> str | None:
         f"CUDA work was not recorded: another profiler is attached ({INJECTION} is {library}). Run gputime "
         "outside it, or unset that variable."
     )
+
+
+def cuda_missing(environment: Mapping[str, str]) -> str | None:
+    if not any(Path(node).exists() for node in _DRIVER_NODES):
+        return "CUDA has no GPU here: no NVIDIA driver is loaded."
+    if environment.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA has no GPU here: CUDA_VISIBLE_DEVICES hides them all."
+    return None
 
 
 def armed(environment: Mapping[str, str], streams: Path) -> dict[str, str]:

@@ -12,7 +12,7 @@ from gputime.capture import framing
 from gputime.capture.schema import Recording
 from gputime.record.child import Child
 from gputime.record.destination import Destination
-from gputime.record.environment import armed, other_profiler
+from gputime.record.environment import armed, cuda_missing, other_profiler
 from gputime.record.program import find_program
 from gputime.record.sampler import Sampler
 
@@ -41,6 +41,7 @@ def record(
     # Arguments may hold secrets, so a capture has the program's name alone.
     name = os.fsencode(label or command[0]).decode(errors="backslashreplace")
     recording = Recording(name, os.uname().nodename, time.monotonic_ns(), time.time_ns())
+    recording.cuda_missing = cuda_missing(environment)
     if reason := other_profiler(environment):
         recording.failures.append(reason)
 

@@ -7,19 +7,24 @@ from gputime.native import native_file
 
 # The first that matches a call's name gives its kind.
 _KINDS = {
-    "graph": r"^cu(da)?Graph(Launch)$",
+    "graph": r"^cu(da)?GraphLaunch$",
     "other": r"^cu(da)?Graph|HostFunc",
     "launch": r"Launch|NDRangeKernel|EnqueueTask",
+    "lookup": r"^cu(Library|Kernel|Module)Get",
     "wait": r"Synchronize|^clFinish|^clWaitForEvents",
     "blocking copy": r"Memcpy(?!.*Async)(?<!SVMMemcpy)|\(blocking\)",
     "copy": r"Memcpy|Memset|^clEnqueue",
     "memory": r"Malloc|Alloc|Free|^cuMem|^clCreate(Buffer|Image)",
 }
 
+LAUNCH_KINDS = ("launch", "graph")
+# Calls of these kinds start work on a device.
+STARTING_KINDS = (*LAUNCH_KINDS, "copy", "blocking copy")
+
 # Results that are answers, not failures: not ready, and the runtime is already shutting down.
 CUDA_ANSWERS = (600, 4)
 # Failures that libraries provoke on purpose, to learn what the machine can do.
-CUDA_PROBES = (500, 704, 708, 801)
+CUDA_PROBES = (500, 704, 708, 800, 801)
 # A kernel has crashed. Every later call in the context returns the same code.
 CUDA_FAULTS = (700, 702, 710, 714, 715, 716, 717, 718, 719)
 

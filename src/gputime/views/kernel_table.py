@@ -1,8 +1,10 @@
 """The table of kernels and copies on the first screen."""
 
+import math
+
 from gputime import units
 from gputime.analysis.results import Copies, Kernel, Summary
-from gputime.views.terminal import aligned, printable, shortened, widths_of, wrapped
+from gputime.views.terminal import aligned, printable, shortened_apart, widths_of, wrapped
 
 SCREEN_ROWS = 10
 _ADVISED_ROWS = 3
@@ -37,6 +39,13 @@ def _cells(work: Kernel | Copies, total_ns: int) -> list[str]:
     ]
 
 
+def _worth_advice(kernel: Kernel, summary: Summary) -> bool:
+    """Room for more blocks is no use to a kernel that has no second block for any SM."""
+    shape = kernel.shapes[0]
+    sm_count = next(device.sm_count or 0 for device in summary.devices if device.key == shape.device)
+    return (kernel.occupancy or 0) <= _LOW_OCCUPANCY and math.prod(shape.grid or []) > sm_count
+
+
 def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     """`whole` gives every row, name and piece of advice, however long."""
     works: list[Kernel | Copies] = [*summary.kernels, *summary.copies]
@@ -49,15 +58,14 @@ def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     gap = "  " if whole or sum(widths) + 2 * (len(widths) - 1) <= width else " "
     if not whole:
         room = max(width - sum(widths[:-1]) - len(gap) * (len(widths) - 1), _NARROWEST_NAME)
-        rows = [[*row[:-1], shortened(row[-1], room)] for row in rows]
+        names = shortened_apart([row[-1] for row in rows], room)
+        rows = [[*row[:-1], name] for row, name in zip(rows, names, strict=True)]
 
     head, *body = aligned(rows, widths, left=(6, 7), gap=gap)
     low = [
         work
         for work in shown
-        if isinstance(work, Kernel)
-        and work.occupancy_advice
-        and (whole or (work.occupancy or 0) <= _LOW_OCCUPANCY)
+        if isinstance(work, Kernel) and work.occupancy_advice and (whole or _worth_advice(work, summary))
     ]
     advice = {id(kernel): kernel.occupancy_advice or "" for kernel in (low if whole else low[:_ADVISED_ROWS])}
     lines = [head]

@@ -45,16 +45,16 @@ def summary_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckd
     return database.table("summary_rows")
 
 
-def _write_text(rows: duckdb.DuckDBPyRelation, out: TextIO) -> None:
-    texts = rows.project(
-        ", ".join(f"coalesce(#{position}::VARCHAR, '-')" for position in range(1, len(rows.columns) + 1))
-    )
+def _write_text(database: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, out: TextIO) -> None:
+    """The first batch of rows sets the columns' widths."""
+    left = {column for column, kind in enumerate(rows.types) if str(kind) == "VARCHAR"}
+    rows.create_view("exported")
+    result = database.execute("SELECT coalesce(COLUMNS(*)::VARCHAR, '-') FROM exported")
 
     def batches() -> Iterator[list[list[str]]]:
-        while batch := texts.fetchmany(_BATCH_ROWS):
+        while batch := result.fetchmany(_BATCH_ROWS):
             yield [[printable(cell) for cell in row] for row in batch]
 
-    left = {column for column, kind in enumerate(rows.types) if str(kind) == "VARCHAR"}
     remaining = batches()
     first = [[printable(name) for name in rows.columns], *next(remaining, [])]
     widths = widths_of(first)
@@ -76,7 +76,7 @@ def write_rows(
     database: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation, form: str, out: TextIO
 ) -> None:
     if form == "text":
-        return _write_text(rows, out)
+        return _write_text(database, rows, out)
     if form == "csv":
         rows = rows.project(
             ", ".join(

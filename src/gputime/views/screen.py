@@ -10,6 +10,11 @@ from gputime.views.terminal import printable, wrapped
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_LENGTH = 20
 _LABEL = 10
+_NO_WORK = "No GPU work: gputime saw no kernel and no copy."
+_NO_DEVICE = (
+    " If you expected some, `gputime doctor` checks this machine. gputime cannot see past sudo, ssh, "
+    "docker or another profiler: put it after them."
+)
 
 
 def _headline(summary: Summary) -> list[str]:
@@ -142,9 +147,8 @@ def _overview(summary: Summary) -> list[tuple[str, list[str]]]:
             idle = f"start-up {units.duration(device.startup_ns)}, idle {units.duration(device.idle_ns)}"
             rows.append((f"GPU {number}", [_busy(device)[0], idle, units.size(device.peak_bytes)]))
     rows += [("Memory", _memory(summary)), ("Host", _host(summary))]
-    if summary.errors:
-        calls = units.count(sum(error.calls for error in summary.errors), "call")
-        rows.append(("Errors", [f"{calls} failed", "all are listed by --format json"]))
+    if failed := sum(error.calls for error in summary.errors if not error.harmless):
+        rows.append(("Errors", [f"{units.count(failed, 'call')} failed", "all are listed by --format json"]))
     return rows
 
 
@@ -160,12 +164,7 @@ def screen(summary: Summary, width: int = 80, whole: bool = False) -> str:
         )
     sections.append(table_lines(summary, width, whole))
     if not summary.kernels and not summary.copies and summary.complete:
-        hint = (
-            ""
-            if summary.devices
-            else " It opened no CUDA or OpenCL device; if it should have, `gputime doctor` checks this machine."
-        )
-        sections.append(wrapped(f"No GPU work: the program ran no kernel and copied nothing.{hint}", width))
+        sections.append(wrapped(_NO_WORK if summary.devices else _NO_WORK + _NO_DEVICE, width))
     sections.append([line for finding in summary.findings for line in wrapped(finding.message, width, "* ")])
     sections.append([line for warning in summary.warnings for line in wrapped(warning, width, "! ")])
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"

@@ -1,6 +1,8 @@
 """Text that is safe and tidy in a terminal."""
 
+import os.path
 import textwrap
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 
@@ -25,6 +27,23 @@ def shortened(text: str, width: int) -> str:
         )
     tail = argument or width // 3
     return f"{text[: width - tail - 1]}…{text[-tail:]}"
+
+
+def shortened_apart(texts: list[str], width: int) -> list[str]:
+    """Texts that would be cut to the same show where they differ instead."""
+    twins: dict[str, set[str]] = defaultdict(set)
+    for text in texts:
+        twins[shortened(text, width)].add(text)
+
+    def cut(text: str) -> str:
+        short = shortened(text, width)
+        start = os.path.commonprefix(list(twins[short])).rfind("_") + 1  # noqa: RUF071
+        if len(twins[short]) == 1 or start <= width // 2:
+            return short
+        kept = f"{text[: width // 3]}…{text[start:]}"
+        return kept if len(kept) <= width else f"{kept[: width - 1]}…"
+
+    return [cut(text) for text in texts]
 
 
 def wrapped(text: str, width: int, lead: str = "") -> list[str]:

@@ -22,6 +22,8 @@ int main() {
   cuMemCreate(&handle, 64 * kMiB, &where, 0);
   cuMemAddressReserve(&mapped, 64 * kMiB, 0, 0, 0);
   cuMemMap(mapped, 64 * kMiB, 0, handle, 0);
+  const CUmemAccessDesc access{where.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  cuMemSetAccess(mapped, 64 * kMiB, &access, 1);
   cuMemRelease(handle);
 
   cudaMallocHost(&pinned, kMiB);

@@ -10,8 +10,12 @@ from gputime.record.seal.devices import Devices
 _NEVER = np.iinfo(np.int64).max
 
 
-def allocation_columns(stream: Stream, clocks: Clocks, devices: Devices) -> Columns:
+def allocation_columns(
+    stream: Stream, clocks: Clocks, devices: Devices, granting_access: list[int]
+) -> Columns:
     rows = stream.table("Memory")
+    # CUPTI takes access to a mapping for an allocation. The collector has the real one, from cuMemCreate.
+    rows = rows[~np.isin(rows["call"], np.array(granting_access, np.uint64))]
     rows = rows.take(np.lexsort((rows["time_ns"], rows["address"])))
     time_ns = clocks.host(rows["time_ns"])
     made, released = np.flatnonzero(rows["kind"] != 0), np.flatnonzero(rows["kind"] == 0)

@@ -6,27 +6,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputime.capture.clocks import Clocks
-from gputime.capture.parquet import NULL, Labels, TableWriter
+from gputime.capture.parquet import NULL, Columns, Labels, TableWriter
 from gputime.capture.stream import Rows, Stream
-from gputime.vendors.calls import kind_of, plain_name
+from gputime.vendors.calls import STARTING_KINDS, kind_of, plain_name
 
 
 class HostCalls:
     def __init__(self, stream: Stream, clocks: Clocks, writer: TableWriter) -> None:
-        # One more than there are calls: the last is where an operation with no recorded call lands.
-        total = stream.count("Call")
-        self._ids = np.full(total + 1, np.iinfo(np.uint64).max, np.uint64)
-        self._cpu_ns = np.full(total + 1, NULL, np.int64)
         self.failed: list[Rows] = []
+        self.granting_access: list[int] = []
+        # One more than there are calls: the last is where an operation with no recorded call lands.
+        self._ids = np.empty(stream.count("Call") + 1, np.uint64)
+        self._cpu_ns = np.empty(len(self._ids), np.int64)
         filled = 0
         for rows in stream.batches("Call"):
             rows = rows.take(np.argsort(rows["call"], kind="stable"))
-            part = slice(filled, filled := filled + len(rows))
-            self._ids[part] = rows["call"]
-            self._cpu_ns[part] = np.maximum(rows["end_ns"], rows["start_ns"]) - rows["start_ns"]
+            names = _names(rows, stream.strings)
+            kinds = Labels(names.positions, [kind_of(name) for name in names.texts])
+            cpu_ns = np.maximum(rows["end_ns"], rows["start_ns"]) - rows["start_ns"]
+            columns: Columns = {
+                "start_ns": clocks.host(rows["start_ns"]),
+                "cpu_ns": cpu_ns,
+                "name": names,
+                "kind": kinds,
+            }
+            writer.write(
+                "calls", {**columns, **{field: rows[field] for field in ("result", "thread", "call")}}
+            )
+
             self.failed.append(rows[rows["result"] != 0])
-            _write(rows, self._cpu_ns[part], stream.strings, clocks, writer)
-        order = np.argsort(self._ids, kind="stable")
+            self.granting_access += rows["call"][names.is_one_of(["cuMemSetAccess"])].tolist()
+            # A call shares its id with those inside it, such as the loading of its module.
+            starting = np.flatnonzero(kinds.is_one_of(STARTING_KINDS))
+            part = slice(filled, filled := filled + len(starting))
+            self._ids[part], self._cpu_ns[part] = rows["call"][starting], cpu_ns[starting]
+        self._ids[filled], self._cpu_ns[filled] = np.iinfo(np.uint64).max, NULL
+        order = np.argsort(self._ids[: filled + 1], kind="stable")
         self._ids = self._ids[order]
         self._cpu_ns = self._cpu_ns[order]
         del order
@@ -52,21 +67,6 @@ class HostCalls:
         return self._cpu_ns[self._positions(ids)]
 
 
-def _write(
-    rows: Rows, cpu_ns: NDArray[np.int64], strings: list[str], clocks: Clocks, writer: TableWriter
-) -> None:
-    if rows["name"].max() >= len(strings):
-        raise ValueError("a call's name is missing from its stream")
-    used = np.bincount(rows["name"]) > 0
-    positions = (np.cumsum(used) - 1)[rows["name"]]
-    names = [plain_name(strings[name]) for name in np.flatnonzero(used)]
-    writer.write(
-        "calls",
-        {
-            "start_ns": clocks.host(rows["start_ns"]),
-            "cpu_ns": cpu_ns,
-            "name": Labels(positions, names),
-            "kind": Labels(positions, [kind_of(name) for name in names]),
-            **{field: rows[field] for field in ("result", "thread", "call")},
-        },
-    )
+def _names(rows: Rows, strings: list[str]) -> Labels:
+    used, positions = Labels(rows["name"], strings).compact()
+    return Labels(positions, [plain_name(name) for name in used])

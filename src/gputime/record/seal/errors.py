@@ -9,7 +9,7 @@ import numpy as np
 from gputime.capture.clocks import Clocks
 from gputime.capture.schema import Error
 from gputime.capture.stream import Rows, Stream
-from gputime.vendors.calls import CUDA_ANSWERS, error_name, kind_of, plain_name
+from gputime.vendors.calls import CUDA_ANSWERS, CUDA_PROBES, LAUNCH_KINDS, error_name, kind_of, plain_name
 from gputime.vendors.symbols import demangled
 
 
@@ -50,7 +50,9 @@ def errors_of(stream: Stream, batches: list[Rows], clocks: Clocks) -> list[Error
         return []
     failed = np.concatenate(batches)
     failed = failed[~np.isin(failed["result"], CUDA_ANSWERS)]
-    failed = failed[np.argsort(failed["start_ns"], kind="stable")]
+    # Of calls that share an id, the outermost ends last, and has the result that the program saw.
+    failed = failed[np.argsort(failed["end_ns"], kind="stable")[::-1]]
+    failed = failed[np.unique(failed["call"], return_index=True)[1]]
     launches = stream.table("Failure")
     asked = np.zeros(len(failed), launches.dtype)
     _, in_failed, in_launches = np.intersect1d(failed["call"], launches["call"], return_indices=True)
@@ -64,21 +66,24 @@ def errors_of(stream: Stream, batches: list[Rows], clocks: Clocks) -> list[Error
         call, launch = failed[first], asked[first]
         name, code = plain_name(stream.strings[call["name"]]), int(call["result"])
         lines = _lines_for(call, explanations)
-        # A kernel with no code for this GPU never reaches the launch that would name it.
-        logged = re.search(r"Kernel \((\S+)\) cannot be found", "\n".join(lines))
-        symbol = stream.strings[launch["name"]] or (logged[1] if logged else "")
+        symbol = stream.strings[launch["name"]]
         errors.append(
             Error(
                 call=name,
                 kind=kind_of(name),
                 code=code,
                 name=error_name(name, code),
+                harmless=code in CUDA_PROBES and kind_of(name) not in LAUNCH_KINDS,
                 calls=calls,
                 first_ns=int(clocks.host(failed["start_ns"][first : first + 1])[0]),
                 kernel=demangled(symbol) or None,
                 block_threads=int(launch["block_threads"]) or None,
-                dynamic_shared_bytes=int(launch["dynamic_shared_bytes"]) if launch["call"] else None,
+                dynamic_shared_bytes=int(launch["dynamic_shared_bytes"])
+                if launch["call"] and launch["dynamic_shared_bytes"] >= 0
+                else None,
                 driver_message=lines[-1] if lines else None,
             )
         )
-    return errors
+    # A failed look-up only stands in for the launch that needed it.
+    launch_codes = {error.code for error in errors if error.kind in LAUNCH_KINDS}
+    return [error for error in errors if error.kind != "lookup" or error.code not in launch_codes]

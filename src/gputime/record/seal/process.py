@@ -9,6 +9,7 @@ from gputime.capture.clocks import Clocks
 from gputime.capture.parquet import Columns, Labels, TableWriter
 from gputime.capture.schema import Process
 from gputime.capture.stream import Rows, Stream
+from gputime.limits import require_memory_for
 from gputime.record.seal.allocations import allocation_columns
 from gputime.record.seal.calls import HostCalls
 from gputime.record.seal.devices import Devices
@@ -19,6 +20,7 @@ from gputime.vendors.symbols import demangled
 
 
 def seal_process(key: str, stream: Stream, writer: TableWriter, start_monotonic_ns: int) -> Process:
+    require_memory_for(stream.count("Launch") + stream.count("Copy"))
     strings = stream.strings
     clocks = Clocks(stream.table("Clock"), start_monotonic_ns)
     shapes = stream.table("Shape")
@@ -44,7 +46,7 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, start_monotonic_
             "device": devices.labels(rows["device"]),
         }
         writer.write("copies", {**columns, **_timing(rows, calls)})
-    writer.write("allocations", allocation_columns(stream, clocks, devices))
+    writer.write("allocations", allocation_columns(stream, clocks, devices, calls.granting_access))
 
     notes = [(strings[key], strings[value]) for key, value in stream.table("Note").tolist()]
     failures = [value for key, value in notes if key == "failure"]

@@ -11,6 +11,9 @@ from gputime.record.seal.devices import Devices
 from gputime.vendors.nvidia.occupancy import Demand, occupancy
 from gputime.vendors.symbols import demangled
 
+# A kernel compiled to fewer is launched with this many, which is what CUPTI and ncu report.
+_FEWEST_LAUNCH_REGISTERS = 16
+
 
 def shape_columns(stream: Stream, shapes: Rows, devices: Devices) -> Columns:
     names, name_positions = np.unique(shapes["name"], return_inverse=True)
@@ -47,9 +50,9 @@ def _local_bytes(stream: Stream, shapes: Rows) -> NDArray[Any]:
     """Null where two builds of a kernel have the same name and registers, and differ in this."""
     known: dict[tuple[str, int], int] = {}
     for name, registers, local_bytes in stream.table("Function").tolist():
-        key = (stream.strings[name], registers)
+        key = (stream.strings[name], max(registers, _FEWEST_LAUNCH_REGISTERS))
         known[key] = local_bytes if known.get(key, local_bytes) == local_bytes else NULL
-    kernels, positions = _distinct(shapes["name"], shapes["registers"])
+    kernels, positions = _distinct(shapes["name"], np.maximum(shapes["registers"], _FEWEST_LAUNCH_REGISTERS))
     found = np.array(
         [known.get((stream.strings[name], registers), NULL) for name, registers in kernels], np.int32
     )

@@ -95,7 +95,7 @@ def advice(limits: Mapping[str, int], demand: Demand) -> str | None:
 
     def remedy() -> tuple[str, Demand] | None:
         if reached(free) > present.fraction:
-            return "with the largest carve-out", free
+            return "at full carve-out", free
         # Each search sets the other resource aside, as the two may hold occupancy down together.
         registers = most(
             _FEWEST_REGISTERS,

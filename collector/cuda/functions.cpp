@@ -1,6 +1,5 @@
-#include "cuda/launches.h"
+#include "cuda/functions.h"
 
-#include "cuda/records.h"
 #include "cuda/subscriber.h"
 
 namespace gputime::cuda {
@@ -28,8 +27,9 @@ bool first_sight(const void* function, const char* name) {
   return false;  // tens of thousands of kernels on: their local memory stays unknown
 }
 
-// The handle is a CUfunction or, as the runtime passes it, a CUkernel.
-void describe(Stream& stream, void* handle, const char* name) {
+}  // namespace
+
+void describe_function(Stream& stream, void* handle, const char* name) {
   if (!handle || !first_sight(handle, name)) return;
   const auto function = static_cast<CUfunction>(handle);
   const auto kernel = static_cast<CUkernel>(handle);
@@ -47,51 +47,6 @@ void describe(Stream& stream, void* handle, const char* name) {
     vendor.cuKernelGetName(&name, kernel);
   asking = false;
   if (known) stream.add(Function{stream.intern(name), registers, local_bytes});
-}
-
-template <class Config>
-void on_launch(Stream& stream, const CUpti_CallbackData& call, CUfunction function, const Config* config) {
-  if (*static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS)
-    return describe(stream, function, call.symbolName);
-  if (!config) return;
-  const uint64_t threads = uint64_t(config->blockDimX) * config->blockDimY * config->blockDimZ;
-  stream.add(
-      Failure{call_id(call.correlationId), stream.intern(call.symbolName), threads, config->sharedMemBytes});
-}
-
-}  // namespace
-
-void watch_launches() {
-  for (const auto id :
-       {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
-        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
-        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
-        CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz, CUPTI_DRIVER_TRACE_CBID_cuGraphAddKernelNode_v2}) {
-    subscriber.enable_callback(CUPTI_CB_DOMAIN_DRIVER_API, id);
-  }
-}
-
-void on_launch_call(Stream& stream, CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  switch (id) {
-    // The parameters of these four begin alike.
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz: {
-      const auto* params = static_cast<const cuLaunchCooperativeKernel_params*>(call.functionParams);
-      return on_launch(stream, call, params->f, params);
-    }
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz: {
-      const auto* params = static_cast<const cuLaunchKernelEx_params*>(call.functionParams);
-      return on_launch(stream, call, params->f, params->config);
-    }
-    case CUPTI_DRIVER_TRACE_CBID_cuGraphAddKernelNode_v2: {
-      if (*static_cast<const CUresult*>(call.functionReturnValue) != CUDA_SUCCESS) return;
-      const auto& node = *static_cast<const cuGraphAddKernelNode_v2_params*>(call.functionParams)->nodeParams;
-      return describe(stream, node.func ? static_cast<void*>(node.func) : node.kern, nullptr);
-    }
-  }
 }
 
 void watch_driver_log(Stream& stream) {

@@ -1,0 +1,13 @@
+// The zeroed buffers that CUPTI writes records into. They are reused: CUPTI asks for one inside a launch,
+// and fresh pages there made a launch 5% slower on an H100.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gputime::cuda {
+
+void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records);
+void return_buffer(uint8_t* buffer, size_t size);
+
+}  // namespace gputime::cuda

@@ -1,0 +1,15 @@
+// What only the driver can say: a kernel's local memory, and why a call failed.
+#pragma once
+
+#include "cuda/vendor.h"
+#include "stream/stream.h"
+
+namespace gputime::cuda {
+
+// Adds a Function row the first time. The handle is a CUfunction or, as the runtime passes it, a CUkernel.
+void describe_function(Stream& stream, void* handle, const char* name);
+
+// Copies the driver's error log into the stream.
+void watch_driver_log(Stream& stream);
+
+}  // namespace gputime::cuda
