@@ -209,22 +209,40 @@ def test_failed_launches_and_calls_are_named(run):
     ]
 
 
-@pytest.mark.parametrize("busy_s", [0, 0.4])
-def test_the_runtimes_failed_launches_count_once_however_busy_the_program(run, busy_s):
-    summary = run(f"""
+@pytest.mark.parametrize(
+    ("runtime", "expected"),
+    [
+        (
+            12,
+            [
+                ("wide", "cudaErrorInvalidConfiguration", None),
+                (None, "cudaErrorNoKernelImageForDevice", None),
+            ],
+        ),
+        (
+            13,
+            [
+                ("wide", "CUDA_ERROR_INVALID_VALUE", 2048),
+                ("foreign", "cudaErrorNoKernelImageForDevice", None),
+            ],
+        ),
+    ],
+)
+def test_the_runtimes_launches_and_failures_count_once(run, runtime, expected):
+    done = run(f"""
         begin()
-        until, tick = time.monotonic() + {busy_s}, kernel("tick", ns=10)
-        while time.monotonic() < until:
-            launch(tick)
-        for name, block in [(b"foreign", 32), (b"wide", 2048), (b"wide", 2048), (b"fine", 32)]:
-            cuda.fakeRuntimeLaunch(name, block)
+        for name, block in [(b"fine", 32), (b"wide", 2048), (b"foreign", 32), (b"fine", 32)]:
+            cuda.fakeRuntimeLaunch({runtime}, name, block)
         wait()
-    """).summary
-    assert [
-        (error["kernel"], error["name"], error["calls"], error["block_threads"])
-        for error in summary["errors"]
-    ] == [("foreign", "cudaErrorNoKernelImageForDevice", 1, None), ("wide", "cudaErrorInvalidValue", 2, 2048)]
-    assert "compile with -arch=sm_90" in summary["findings"][0]["message"]
+    """)
+    errors = done.summary["errors"]
+    assert [(error["kernel"], error["name"], error["block_threads"]) for error in errors] == expected
+    assert [error["calls"] for error in errors] == [1, 1]
+    assert "1,024" in done.summary["findings"][0]["message"]
+    assert "compile with -arch=sm_90" in done.summary["findings"][1]["message"]
+    assert query(
+        done.capture, "SELECT count(*) AS calls FROM calls WHERE kind = 'launch' AND result = 0"
+    ) == [{"calls": 2}]
 
 
 def test_a_device_fault_is_one_finding(run):

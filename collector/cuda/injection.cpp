@@ -70,11 +70,10 @@ class Trace : public Source {
   }
 
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-    if (domain == CUPTI_CB_DOMAIN_DRIVER_API || domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-      launch_calls_.on_call(domain, id, call);
-      if (domain == CUPTI_CB_DOMAIN_DRIVER_API && call.callbackSite == CUPTI_API_EXIT)
-        virtual_memory_.on_call(stream, id, call);
+      launch_calls_.on_call(id, call);
+      if (call.callbackSite == CUPTI_API_EXIT) virtual_memory_.on_call(stream, id, call);
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       on_context(id, static_cast<const CUpti_ResourceData*>(data)->context);
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {

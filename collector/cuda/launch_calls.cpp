@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include <utility>
-
 #include "cuda/functions.h"
 #include "cuda/records.h"
 #include "cuda/subscriber.h"
@@ -13,16 +11,11 @@ namespace gputime::cuda {
 namespace {
 
 constexpr size_t kShelfRows = 1024;
-// Watching the runtime's launch calls as well costs 0.4 µs a launch, and serves only to see their errors
-// as the program does. Above this many launches between collections, the driver's errors stand in.
-constexpr uint64_t kBusyCalls = 1000;
 
 // A kernel with no code for the GPU fails in one of these, and never reaches the driver's launch.
 constexpr CUpti_CallbackId kLookups[] = {
     CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel, CUPTI_DRIVER_TRACE_CBID_cuLibraryGetModule,
     CUPTI_DRIVER_TRACE_CBID_cuKernelGetFunction, CUPTI_DRIVER_TRACE_CBID_cuModuleGetFunction};
-
-thread_local Text kernel_not_found = 0;
 
 int32_t result_of(const CUpti_CallbackData& call) {
   return *static_cast<const int32_t*>(call.functionReturnValue);
@@ -37,26 +30,18 @@ const Params& params_of(const CUpti_CallbackData& call) {
 
 void LaunchCalls::watch() {
   for_each_call(vendor.cuptiGetCallbackName, [&](auto domain, auto id, const char* name) {
-    if (!is_launch(name)) return;
-    domain == CUPTI_CB_DOMAIN_DRIVER_API ? subscriber.enable_callback(domain, id)
-                                         : runtime_launches_.push_back(id);
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API && is_launch(name)) subscriber.enable_callback(domain, id);
   });
   for (const auto id : kLookups) subscriber.enable_callback(CUPTI_CB_DOMAIN_DRIVER_API, id);
   subscriber.enable_callback(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuGraphAddKernelNode_v2);
-  watch_runtime(true);
+  runtime_errors_.watch();
 }
 
-void LaunchCalls::watch_runtime(bool on) {
-  if (watching_runtime_.exchange(on) == on) return;
-  for (const auto id : runtime_launches_) subscriber.switch_callback(CUPTI_CB_DOMAIN_RUNTIME_API, id, on);
-}
-
-void LaunchCalls::on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& call) {
+void LaunchCalls::on_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (call.callbackSite == CUPTI_API_ENTER) {
     *call.correlationData = subscriber.timestamp_ns();
     return;
   }
-  if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) return on_runtime_launch(id, call);
   switch (id) {
     // The parameters of these four begin alike.
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
@@ -89,43 +74,28 @@ void LaunchCalls::on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, cons
 template <class Config>
 void LaunchCalls::on_launch(CUpti_CallbackId id, const CUpti_CallbackData& call, CUfunction function,
                             const Config* config) {
-  shelve(CUPTI_CB_DOMAIN_DRIVER_API, id, call);
+  shelve(id, call);
   if (result_of(call) == CUDA_SUCCESS) return describe_function(stream_, function, call.symbolName);
   if (!config) return;
   const uint64_t threads = uint64_t(config->blockDimX) * config->blockDimY * config->blockDimZ;
-  stream_.add(Failure{call_id(call.correlationId), stream_.intern(call.symbolName), threads,
-                      int32_t(config->sharedMemBytes)});
+  stream_.add(Intent{call_id(call.correlationId), stream_.intern(call.symbolName), threads,
+                     int32_t(config->sharedMemBytes)});
 }
 
 void LaunchCalls::on_lookup(CUpti_CallbackId id, const CUpti_CallbackData& call, const char* kernel) {
-  if (result_of(call) == CUDA_SUCCESS || result_of(call) == CUDA_ERROR_NOT_FOUND) return;
-  shelve(CUPTI_CB_DOMAIN_DRIVER_API, id, call);
-  kernel_not_found = stream_.intern(kernel);
-  stream_.add(Failure{call_id(call.correlationId), kernel_not_found, 0, kUnknown});
+  if (result_of(call) == CUDA_ERROR_NOT_FOUND) return;
+  if (result_of(call) != CUDA_SUCCESS) shelve(id, call);
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLibraryGetKernel) runtime_errors_.relax();
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLibraryGetModule) runtime_errors_.insist();
+  // Also on success: CUDA 12 looks a kernel up inside its first launch, which it may then refuse.
+  if (kernel) stream_.add(Intent{call_id(call.correlationId), stream_.intern(kernel), 0, kUnknown});
 }
 
-void LaunchCalls::on_runtime_launch(CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  const Text not_found = std::exchange(kernel_not_found, 0);
-  if (result_of(call) == cudaSuccess) return;
-  shelve(CUPTI_CB_DOMAIN_RUNTIME_API, id, call);
-  stream_.add(Failure{call_id(call.correlationId),
-                      call.symbolName ? stream_.intern(call.symbolName) : not_found, 0, kUnknown});
-}
-
-void LaunchCalls::shelve(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& call) {
-  // A call that was under way when its callback was switched on has no start.
-  const uint64_t end_ns = subscriber.timestamp_ns(),
-                 start_ns = *call.correlationData ? *call.correlationData : end_ns;
-  const Call row{start_ns,
-                 end_ns,
-                 call_id(call.correlationId),
-                 call_name(stream_, domain, id),
-                 uint32_t(pthread_self()),
-                 result_of(call)};
-  if (row.result != CUDA_SUCCESS) {
-    has_failed_ = true;
-    watch_runtime(true);
-  }
+void LaunchCalls::shelve(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  const Call row{*call.correlationData,       subscriber.timestamp_ns(),
+                 call_id(call.correlationId), call_name(stream_, CUPTI_CB_DOMAIN_DRIVER_API, id),
+                 uint32_t(pthread_self()),    result_of(call)};
+  if (row.result != CUDA_SUCCESS) runtime_errors_.insist();
   static std::atomic<uint32_t> threads{0};
   thread_local const uint32_t thread = threads++;
   Shelf& shelf = shelves_[thread % std::size(shelves_)];
@@ -137,7 +107,6 @@ void LaunchCalls::shelve(CUpti_CallbackDomain domain, CUpti_CallbackId id, const
 void LaunchCalls::empty(Shelf& shelf) {
   if (shelf.rows.empty()) return;
   stream_.add(shelf.rows.data(), shelf.rows.size());
-  recent_calls_ += shelf.rows.size();
   shelf.rows.clear();
 }
 
@@ -146,7 +115,6 @@ void LaunchCalls::collect() {
     const std::lock_guard lock(shelf.mutex);
     empty(shelf);
   }
-  watch_runtime(recent_calls_.exchange(0) < kBusyCalls || has_failed_);
 }
 
 }  // namespace gputime::cuda

@@ -1,10 +1,10 @@
-// The calls that launch kernels, timed in callbacks. CUPTI's own records of them, which go through both
-// the runtime and the driver, made a launch 6% slower on an H100.
+// The driver's calls that load and launch kernels. Their callbacks are needed for what CUPTI's records lack,
+// so they time the launches too, which saves CUPTI a record for each.
 #pragma once
 
 #include <vector>
 
-#include "cuda/vendor.h"
+#include "cuda/runtime_errors.h"
 #include "stream/stream.h"
 
 namespace gputime::cuda {
@@ -15,10 +15,10 @@ class LaunchCalls {
 
   void watch();
 
-  // Takes the callback of any call, and ignores those that watch did not ask for.
-  void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  // Takes the callback of any driver call, and ignores those that watch did not ask for.
+  void on_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
-  // Moves the calls into the stream. To be called about ten times a second.
+  // Moves the calls into the stream.
   void collect();
 
  private:
@@ -32,16 +32,12 @@ class LaunchCalls {
   void on_launch(CUpti_CallbackId id, const CUpti_CallbackData& call, CUfunction function,
                  const Config* config);
   void on_lookup(CUpti_CallbackId id, const CUpti_CallbackData& call, const char* kernel);
-  void on_runtime_launch(CUpti_CallbackId id, const CUpti_CallbackData& call);
-  void shelve(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& call);
+  void shelve(CUpti_CallbackId id, const CUpti_CallbackData& call);
   void empty(Shelf& shelf);
-  void watch_runtime(bool on);
 
   Stream& stream_;
   Shelf shelves_[64];
-  std::atomic<uint64_t> recent_calls_{0};
-  std::vector<CUpti_CallbackId> runtime_launches_;
-  std::atomic<bool> watching_runtime_{false}, has_failed_{false};
+  RuntimeErrors runtime_errors_;
 };
 
 }  // namespace gputime::cuda

@@ -11,6 +11,8 @@ namespace {
 constexpr CUpti_CallbackId kCanary = CUPTI_DRIVER_TRACE_CBID_cuDeviceTotalMem_v2;
 std::atomic<uint64_t> last_canary_ns{0};
 
+bool is_runtime_launch[kMostCalls];
+
 const char* direction(uint8_t kind) {
   switch (kind) {
     case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
@@ -112,6 +114,9 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
     if (call.start > last_canary_ns) last_canary_ns = call.start;
     return;
   }
+  // The driver's call inside it has a row already.
+  if (!driver && call.returnValue == cudaSuccess && call.cbid < kMostCalls && is_runtime_launch[call.cbid])
+    return;
   const Text name =
       call_name(stream, driver ? CUPTI_CB_DOMAIN_DRIVER_API : CUPTI_CB_DOMAIN_RUNTIME_API, call.cbid);
   stream.add(Call{call.start, call.end, call_id(call.correlationId), name, call.threadId,
@@ -123,7 +128,8 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
 void enable_records() {
   for (const auto kind : kTracedKinds) subscriber.enable(kind);
   for_each_call(vendor.cuptiGetCallbackName, [](auto domain, auto id, const char* name) {
-    if (!is_chatty(name) && !is_launch(name)) subscriber.enable_call_records(domain, id);
+    is_runtime_launch[id] |= domain == CUPTI_CB_DOMAIN_RUNTIME_API && is_launch(name);
+    if (!is_chatty(name) && !is_launch(name)) subscriber.record_calls(domain, id, true);
   });
 }
 

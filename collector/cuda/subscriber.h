@@ -16,9 +16,8 @@ class Subscriber {
   void subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record);
 
   void enable(CUpti_ActivityKind kind) const;
-  void enable_call_records(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+  void record_calls(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const;
   void enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
-  void switch_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const;
 
   // Zero if CUPTI does not answer.
   uint64_t timestamp_ns() const;

@@ -20,7 +20,7 @@ void note_failure(Trace& trace, const Call& call, cl_command_queue, cl_kernel ke
   if (call.result == CL_INVALID_KERNEL || !kernel) return;
   uint64_t threads = block && dimensions <= 3;
   for (cl_uint axis = 0; threads && axis < dimensions; axis++) threads *= block[axis];
-  trace.stream.add(Failure{call.call, trace.stream.intern(kernel_name(kernel)), threads, kUnknown});
+  trace.stream.add(Intent{call.call, trace.stream.intern(kernel_name(kernel)), threads, kUnknown});
 }
 
 template <class Api, class Function = typename Api::Function>

@@ -39,8 +39,8 @@ constexpr int32_t kUnknown = -1;
   F(uint64_t, time_ns) F(uint64_t, address) F(uint64_t, bytes) F(int32_t, device) F(uint32_t, context) \
   F(Text, kind) F(uint64_t, call)
 
-// What a failed launch asked for. A call may have two: from the driver, then from the runtime around it.
-#define GPUTIME_ROW_Failure(F) \
+// The kernel that a look-up or a failed launch meant, and what the launch asked for.
+#define GPUTIME_ROW_Intent(F) \
   F(uint64_t, call) F(Text, name) F(uint64_t, block_threads) F(int32_t, dynamic_shared_bytes)
 
 // A line of the driver's own error log.
@@ -63,7 +63,7 @@ constexpr int32_t kUnknown = -1;
 
 // Tables are written in this order, after the strings, so a cut stream never uses an undefined id.
 #define GPUTIME_TABLES(T) \
-  T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Failure) T(Call) T(Memory) T(Copy) \
+  T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Intent) T(Call) T(Memory) T(Copy) \
   T(Launch)
 // clang-format on
 

@@ -87,10 +87,10 @@ CUptiResult set_attribute(CUpti_ActivityAttribute attribute, size_t* size, void*
 }
 
 template <class Set, class Item>
-CUptiResult enable(Set& set, Item item) {
+CUptiResult enable(Set& set, Item item, bool on = true) {
   if (!state.request) return CUPTI_ERROR_NOT_INITIALIZED;
   state.started = true;
-  set.insert(item);
+  on ? (void)set.insert(item) : (void)set.erase(item);
   return CUPTI_SUCCESS;
 }
 
@@ -113,7 +113,8 @@ CUptiResult take_dropped(size_t* dropped) {
 void fake::add_record(const void* record, size_t size, uint64_t done_ns) {
   const std::lock_guard lock(state.mutex);
   const CUpti_ActivityKind kind = static_cast<const CUpti_Activity*>(record)->kind;
-  if (kind != CUPTI_ACTIVITY_KIND_DRIVER && !state.kinds.count(kind)) return;
+  if (kind != CUPTI_ACTIVITY_KIND_DRIVER && kind != CUPTI_ACTIVITY_KIND_RUNTIME && !state.kinds.count(kind))
+    return;
   if (state.buffers.empty() || state.buffers.back().used + size > state.buffers.back().size) {
     Buffer fresh{nullptr, 0};
     size_t most_records = 0;
@@ -133,12 +134,11 @@ void fake::add_record(const void* record, size_t size, uint64_t done_ns) {
 
 bool fake::traces_call(CUpti_CallbackId id) { return state.calls.count(id); }
 
-bool fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  if (!state.callbacks[domain][id]) return false;
-  in_callback = domain > CUPTI_CB_DOMAIN_RUNTIME_API;
+void fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (!state.callbacks[domain][id]) return;
+  in_callback = domain != CUPTI_CB_DOMAIN_DRIVER_API;
   state.callback(nullptr, domain, id, data);
   in_callback = false;
-  return true;
 }
 
 void fake::wipe_times() {
@@ -195,6 +195,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
                                                                   NAMED(cuMemCreate),
                                                                   NAMED(cuMemMap),
                                                                   NAMED(cuLibraryGetKernel),
+                                                                  NAMED(cuLibraryGetModule),
                                                                   NAMED(cuMemSetAccess),
                                                                   NAMED(cuMemUnmap),
                                                                   NAMED(cuMemRelease)};
@@ -212,6 +213,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle subscriber, CUpti_CallbackDomain domain,
                                 CUpti_CallbackId id) {
+  require(domain != CUPTI_CB_DOMAIN_RUNTIME_API, "callbacks of the runtime crash programs of CUDA 12.4");
   if (subscriber != kHandle) return CUPTI_ERROR_INVALID_PARAMETER;
   return state.callbacks[domain][id] = on, CUPTI_SUCCESS;
 }
@@ -244,7 +246,9 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return OLDER(enable(s
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t) {
   return OLDER(enable(state.calls, id));
 }
-CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_ERROR_INVALID_PARAMETER; }
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t on) {
+  return OLDER(enable(state.calls, fake::kRuntimeCalls + id, on));
+}
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t valid, CUpti_Activity** record) {
   return OLDER(next_record(buffer, valid, record));
 }
@@ -289,8 +293,9 @@ CUptiResult cuptiActivityEnable_v2(CUpti_SubscriberHandle subscriber, CUpti_Acti
 CUptiResult cuptiActivityEnableDriverApi_v2(CUpti_SubscriberHandle subscriber, CUpti_CallbackId id, uint8_t) {
   return NEWER(enable(state.calls, id));
 }
-CUptiResult cuptiActivityEnableRuntimeApi_v2(CUpti_SubscriberHandle, CUpti_CallbackId, uint8_t) {
-  return CUPTI_ERROR_INVALID_PARAMETER;
+CUptiResult cuptiActivityEnableRuntimeApi_v2(CUpti_SubscriberHandle subscriber, CUpti_CallbackId id,
+                                             uint8_t on) {
+  return NEWER(enable(state.calls, fake::kRuntimeCalls + id, on));
 }
 CUptiResult cuptiActivityGetNextRecord_v2(CUpti_SubscriberHandle subscriber, uint8_t* buffer, size_t valid,
                                           CUpti_Activity** record) {

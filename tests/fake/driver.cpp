@@ -1,5 +1,6 @@
 // A driver for two H100s that run nothing: kernels take the time that fakeKernel gives them.
 #include <dlfcn.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -138,25 +139,29 @@ void fakeLaunchGraph(CUfunction* nodes, int count) {
   });
 }
 
-// As CUDA 13's runtime does it: it looks the kernel up, and then makes the launch call. A kernel whose
-// name has "foreign" in it has no code for this GPU.
-int fakeRuntimeLaunch(const char* name, unsigned block) {
-  const cuLibraryGetKernel_params lookup{nullptr, nullptr, name};
-  CUresult result = TRACED(cuLibraryGetKernel, &lookup, [&](uint32_t) {
+// A kernel whose name has "foreign" in it has no code for this GPU. CUDA 13's runtime looks a kernel up and
+// then makes the launch call. CUDA 12's looks it up inside, and checks the block itself.
+int fakeRuntimeLaunch(int version, const char* name, unsigned block) {
+  const auto load = [&](uint32_t) {
     return strstr(name, "foreign") ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS;
-  });
-  uint64_t shared = 0;
-  CUpti_CallbackData data{CUPTI_API_ENTER,          "",      nullptr, &result,
-                          result ? nullptr : name,  nullptr, 0,       &shared,
-                          enclosing = ++correlation};
-  const bool watched =
-      fake::call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &data);
+  };
+  const cuLibraryGetKernel_params lookup{nullptr, nullptr, name};
+  int result = version == 13 ? TRACED(cuLibraryGetKernel, &lookup, load) : 0;
+
+  constexpr auto kCall = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
+  const bool recorded = fake::traces_call(fake::kRuntimeCalls + kCall);
+  const uint64_t start_ns = fake::now_ns();
+  enclosing = ++correlation;
+  if (version == 12) result = TRACED(cuLibraryGetModule, nullptr, load);
+  CUfunction function = nullptr;
+  if (!result && version == 12) cuModuleGetFunction(&function, nullptr, name);
+  if (!result && version == 12 && block > 1024) result = cudaErrorInvalidConfiguration;
   if (!result)
     result = cuLaunchKernel(CUfunction(fakeKernel(name, 16, 0, 0, 100)), 1, 1, 1, block, 1, 1, 0, nullptr,
                             nullptr, nullptr);
-  data.callbackSite = CUPTI_API_EXIT;
-  if (watched)
-    fake::call_back(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, &data);
+  const CUpti_ActivityAPI record{CUPTI_ACTIVITY_KIND_RUNTIME, kCall,     start_ns,        fake::now_ns(), 0,
+                                 uint32_t(pthread_self()),    enclosing, uint32_t(result)};
+  if (recorded) fake::add_record(&record, sizeof record);
   return enclosing = 0, result;
 }
 

@@ -27,9 +27,10 @@ inline uint64_t now_ns() {
 
 // Keeps the record if its kind is on. Until `done_ns` it is unfinished, and holds its buffer back.
 void add_record(const void* record, size_t size, uint64_t done_ns = 0);
+// Added to the id of a runtime call, to keep it apart from the driver's.
+constexpr CUpti_CallbackId kRuntimeCalls = 2048;
 bool traces_call(CUpti_CallbackId id);
-// Says whether the callback was on.
-bool call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
+void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
 // As after a crashed kernel: what has not been delivered loses its times.
 void wipe_times();
 

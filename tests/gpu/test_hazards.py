@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -43,24 +44,29 @@ def test_each_kind_of_launch_has_its_call_and_follows_it(run):
     assert all(row["local_bytes"] is not None and 0 < row["lag_ns"] < 10**9 for row in rows)
 
 
-def test_failed_launches(run):
-    done = run("failed_launches")
+@pytest.mark.parametrize("arguments", [["later"], []])
+def test_failed_launches(run, arguments):
+    done = run("failed_launches", *arguments)
     wide, elsewhere, hungry = (finding["message"] for finding in done.summary["findings"])
     assert "wide" in wide and "2,048 threads a block" in wide
     assert "elsewhere" in elsewhere and "-arch=sm_" in elsewhere
     assert "hungry" in hungry and "shared memory" in hungry
     assert done.summary["errors"][-1]["name"] == "cudaErrorMemoryAllocation"
-    assert calls_of(done.summary) == {"fine": 1}
+    assert calls_of(done.summary) == {"fine": 1 + len(arguments)}
 
 
-@pytest.mark.parametrize("arguments", [["busy"], ["busy", "architecture first"]])
-def test_failed_launches_in_a_busy_program(run, arguments):
-    done = run("failed_launches", *arguments)
-    print(done.summary["errors"])
-    launches = [error for error in done.summary["errors"] if error["kind"] == "launch"]
-    assert sum(error["calls"] for error in launches) == 2 + len(arguments)
-    assert {error["kernel"] for error in launches} >= {"wide()", "elsewhere()", "hungry()"}
-    assert query(done.capture, "SELECT count(cpu_ns) AS timed FROM launches") == [{"timed": 100_001}]
+def test_a_launch_of_no_kernel_fails_and_does_not_crash():
+    source = """
+import ctypes
+cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+launch = lambda: print(cuda.cuLaunchKernel(None, 1, 1, 1, 1, 1, 1, 0, None, None, None))
+cuda.cuInit(0), launch()
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context), launch()
+print(cuda.cuLaunchKernelEx(None, None, None, None), cuda.cuModuleGetFunction(None, None, None))
+"""
+    done = record("python3", "-c", source)
+    assert (done.status, done.stdout) == (0, subprocess.check_output(["python3", "-c", source], text=True))
+    assert "failed launch" in kinds_of(done.summary)
 
 
 def test_device_fault(run):

@@ -8,7 +8,7 @@ from gputime.analysis.results import Finding
 from gputime.capture.schema import Device, Error
 from gputime.vendors.calls import CUDA_FAULTS, LAUNCH_KINDS
 
-_NO_CODE_FOR_DEVICE, _PTX_TOO_NEW, _OUT_OF_MEMORY, _OUT_OF_RESOURCES = 209, 222, 2, 701
+_OUT_OF_MEMORY, _BAD_CONFIGURATION, _NO_CODE_FOR_DEVICE, _PTX_TOO_NEW, _OUT_OF_RESOURCES = 2, 9, 209, 222, 701
 _ABOUT_KERNELS = (*LAUNCH_KINDS, "lookup")
 
 
@@ -33,6 +33,8 @@ def _cause(error: Error, devices: Mapping[str, Device]) -> str:
         return (
             f"It asked for {error.block_threads:,} threads a block, and the device allows {most_threads:,}."
         )
+    if error.code == _BAD_CONFIGURATION:
+        return f"Its grid or block is empty or too large: a block may have {most_threads:,} threads."
     if error.code == _OUT_OF_RESOURCES:
         return "Its blocks need more registers than an SM has: use fewer threads a block."
     if error.driver_message:

@@ -38,9 +38,9 @@ def _errors(store: Store) -> list[Error]:
     for error in sorted(
         (error for process in store.processes for error in process.errors), key=lambda error: error.first_ns
     ):
-        merged.setdefault(
-            (error.call, error.code, error.kernel), dataclasses.replace(error, calls=0)
-        ).calls += error.calls
+        # One bad launch may be seen now in the driver's call and now in the runtime's.
+        key = (error.kind if error.kind == "launch" else error.call, error.code, error.kernel)
+        merged.setdefault(key, dataclasses.replace(error, calls=0)).calls += error.calls
     return list(merged.values())
 
 

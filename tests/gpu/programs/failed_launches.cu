@@ -6,9 +6,8 @@ __global__ void hungry() {}
 __global__ void fine() {}
 
 int main(int argc, char**) {
-  // With an argument, they come amid so many launches that gputime has stopped watching the runtime.
-  for (int i = 0; argc > 1 && i < 100'000; i++) fine<<<1, 32>>>();
-  if (argc > 2) launch_other_architecture();
+  // With an argument, they come after a launch that succeeds.
+  if (argc > 1) fine<<<1, 32>>>();
   wide<<<1, 2048>>>();
   launch_other_architecture();
   hungry<<<1, 32, 100000>>>();

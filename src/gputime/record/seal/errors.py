@@ -45,6 +45,27 @@ def _lines_for(call: np.void, explanations: list[_Explanation]) -> list[str]:
     return []
 
 
+def _intents_of(failed: Rows, stream: Stream) -> Rows:
+    """For each failed call, in order of id, the kernel that it meant; zeros where that is not known."""
+    intents = stream.table("Intent")
+    intents = intents[np.isin(intents["call"], failed["call"])]
+    asked = np.zeros(len(failed), intents.dtype)
+    positions = np.searchsorted(failed["call"], intents["call"])
+    # A launch's own row comes last. Failing that, a call that looked several kernels up meant any of them.
+    asked[positions] = intents
+    unclear = positions[
+        (asked["name"][positions] != intents["name"]) & (asked["block_threads"][positions] == 0)
+    ]
+    asked["name"][unclear] = 0
+
+    # CUDA 13 looks a kernel up in a call of its own, just before the launch that reports the failure.
+    lookups = [name for name in np.unique(failed["name"]) if kind_of(stream.strings[name]) == "lookup"]
+    alike = (failed["result"][1:] == failed["result"][:-1]) & (failed["thread"][1:] == failed["thread"][:-1])
+    heirs = np.flatnonzero(alike & np.isin(failed["name"][:-1], lookups) & (asked["name"][1:] == 0)) + 1
+    asked["name"][heirs] = asked["name"][heirs - 1]
+    return asked
+
+
 def errors_of(stream: Stream, batches: list[Rows], clocks: Clocks) -> list[Error]:
     if not batches:
         return []
@@ -53,10 +74,7 @@ def errors_of(stream: Stream, batches: list[Rows], clocks: Clocks) -> list[Error
     # Of calls that share an id, the outermost ends last, and has the result that the program saw.
     failed = failed[np.argsort(failed["end_ns"], kind="stable")[::-1]]
     failed = failed[np.unique(failed["call"], return_index=True)[1]]
-    launches = stream.table("Failure")
-    asked = np.zeros(len(failed), launches.dtype)
-    _, in_failed, in_launches = np.intersect1d(failed["call"], launches["call"], return_indices=True)
-    asked[in_failed] = launches[in_launches]
+    asked = _intents_of(failed, stream)
 
     explanations = _explanations(stream)
     groups = np.rec.fromarrays([failed["name"], failed["result"], asked["name"]])
