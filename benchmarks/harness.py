@@ -1,6 +1,7 @@
 """What the benchmarks share: building the loads, running variants in turn, and printing their spread."""
 
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -79,6 +80,12 @@ def build() -> None:
         ],
         check=True,
     )
+
+
+def require_launches(expected: int) -> None:
+    """A run that recorded less would look cheap."""
+    summary = json.loads(timed([*GPUTIME, "report", CAPTURE, "--format", "json"]).output)
+    assert summary["complete"] and summary["totals"]["launches"] >= expected, summary["warnings"]
 
 
 def capture_bytes() -> int:

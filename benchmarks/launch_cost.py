@@ -10,6 +10,7 @@ from harness import (
     capture_bytes,
     compare,
     in_scratch_folder,
+    require_launches,
     timed,
     under_floor,
     under_gputime,
@@ -28,8 +29,10 @@ def measure(command: Command) -> Figures:
     return {"s to table": result.wall_s, **times}
 
 
-def with_gputime() -> Figures:
-    return {**measure(under_gputime(LOAD)), "bytes a launch": capture_bytes() / LAUNCHES}
+def with_gputime(load: Command = LOAD, launches: int = LAUNCHES) -> Figures:
+    figures = measure(under_gputime(load))
+    require_launches(launches)
+    return {**figures, "bytes a launch": capture_bytes() / launches}
 
 
 def with_nsys() -> Figures:

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from harness import compare, in_scratch_folder, under_gputime
-from launch_cost import measure
+from harness import compare, in_scratch_folder
+from launch_cost import measure, with_gputime
 from peers import WORKLOADS
 
 LOAD = ["./launch_opencl"]
@@ -15,6 +15,6 @@ if __name__ == "__main__":
         variants = {
             "bare": lambda: measure(LOAD),
             "floor": lambda: measure([*LOAD, "timed"]),
-            "gputime": lambda: measure(under_gputime(LOAD)),
+            "gputime": lambda: with_gputime(LOAD, 90_000),
         }
         compare(variants, int(sys.argv[1]) if len(sys.argv) > 1 else 7)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from harness import Figures, compare, in_scratch_folder, timed, under_gputime
+from harness import Figures, compare, in_scratch_folder, require_launches, timed, under_gputime
 from peers import WORKLOADS, Command, nsys_command
 
 # The same few cores for every variant: step times wander by a third as threads move.
@@ -19,12 +19,18 @@ def measure(command: Command) -> Figures:
     return {"ms median step": float(found[1]), "ms fastest step": float(found[2]), "s in all": result.wall_s}
 
 
+def with_gputime() -> Figures:
+    figures = measure(under_gputime(LOAD))
+    require_launches(400 * int(os.environ["STEPS"]))
+    return figures
+
+
 if __name__ == "__main__":
     os.environ.setdefault("STEPS", "100")
     with in_scratch_folder():
         variants = {
             "bare": lambda: measure(LOAD),
-            "gputime": lambda: measure(under_gputime(LOAD)),
+            "gputime": with_gputime,
             "nsys": lambda: measure(nsys_command(LOAD, "peer")),
             "torch.profiler": lambda: measure([*LOAD, "torch"]),
             "proton": lambda: measure([*LOAD, "proton"]),

@@ -72,6 +72,9 @@ def test_every_field_of_kernels_and_copies_arrives(fake_drivers, cupti):
         "memset": 4096,
     }
     assert copies["host to device"]["bytes_per_s"] == pytest.approx(10e9)
+    assert query(done.capture, "SELECT bytes_per_s FROM copies WHERE direction = 'memset'") == [
+        {"bytes_per_s": 4.096e9}
+    ]
     assert copies["device to host"]["pageable_bytes"] == 1_000_000
     assert by_name(summary["waits"], "call")["cuCtxSynchronize"]["calls"] == 1
     assert (summary["totals"]["peak_device_bytes"], summary["memory"]["never_freed_bytes"]) == (8 * MIB, 0)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,19 @@ def test_demo_under_each_system_loader(loader, nvidia_loader):
         "device to host": 1 << 20,
     }
     assert "smooth" in screen
+
+
+def test_a_driver_listed_by_name_is_recorded_and_stays_listed_for_children(nvidia_loader, tmp_path):
+    env = {
+        "LD_LIBRARY_PATH": str(nvidia_loader),
+        "OCL_ICD_VENDORS": str(tmp_path),
+        "OCL_ICD_FILENAMES": "libpocl.so.2",
+    }
+    source = (
+        "import os, sys; from gputime.demo.opencl import main; main(); os.system(f'{sys.executable} -m "
+        "gputime.demo.opencl')"
+    )
+    assert calls_of(record(sys.executable, "-c", source, env=env).summary) == {"smooth": 40, "finish": 40}
 
 
 def test_pyopencl_results_are_unchanged_and_all_is_recorded():

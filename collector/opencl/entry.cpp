@@ -73,6 +73,18 @@ void patch(cl_platform_id platform) {
   install_hooks(table, slots);
 }
 
+// NVIDIA's loader splits the list where it lies in the environment. As the shim comes first, that would hide
+// the other drivers from us, and from the program's children. The recorder keeps a copy to mend it by.
+void mend_driver_list() {
+  char* list = getenv("OCL_ICD_FILENAMES");
+  const char* copy = getenv("GPUTIME_ICD_FILENAMES");
+  if (!list || !copy) return;
+  const size_t end = strlen(list);
+  if (strncmp(list, copy, end) == 0 && copy[end] == ':' && list[end + 1] == copy[end + 1] &&
+      strncmp(list + end + 1, copy + end + 1, strlen(list + end + 1)) == 0)
+    list[end] = ':';
+}
+
 // The drivers that the loader is about to load, by its own rules.
 std::vector<std::string> driver_names() {
   std::vector<std::string> names;
@@ -116,6 +128,7 @@ GPUTIME_EXPORT void gputimePatchOpenclDrivers() {
   // The shim is among the drivers, so this is entered again.
   static std::atomic<bool> called{false};
   if (!Source::folder() || called.exchange(true)) return;
+  mend_driver_list();
   try {
     for (const std::string& name : driver_names()) patch_driver(name);
   } catch (const std::exception& error) {

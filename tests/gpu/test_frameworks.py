@@ -16,7 +16,7 @@ def run(source, **env):
     Path("app.py").write_text(textwrap.dedent(source))
     done = record(sys.executable, "app.py", env=env)
     assert (done.status, done.summary["complete"]) == (0, True)
-    assert "failed" not in done.screen
+    assert all(error["harmless"] for error in done.summary["errors"])
     assert done.summary["devices"][0]["peak_bytes"] < done.summary["devices"][0]["memory_bytes"]
     return done
 
@@ -95,7 +95,8 @@ def test_opencl_on_the_gpu_under_each_system_loader(tmp_path):
     assert system_loaders()
     for loader in system_loaders():
         source = f"import ctypes; ctypes.CDLL({loader!r}); from gputime.demo.opencl import main; main()"
-        done = record("python3", "-c", source, name="opencl", env={"OCL_ICD_VENDORS": str(tmp_path)})
+        env = {"OCL_ICD_VENDORS": str(tmp_path), "OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}
+        done = record("python3", "-c", source, name="opencl", env=env)
         assert (calls_of(done.summary), done.summary["complete"]) == ({"smooth": 20, "finish": 20}, True)
         (device,) = done.summary["devices"]
         assert "NVIDIA" in device["name"] and device["uuid"].startswith("GPU-")

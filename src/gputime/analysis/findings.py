@@ -9,9 +9,9 @@ from gputime.analysis.results import Finding, Summary
 from gputime.capture.schema import Device
 
 MOST_FINDINGS = 3
-# A finding must concern this share of the time on the GPU, or of the time from first to last work.
+# A kernel must take this share of all kernels' time, and copies this share of all time on the GPU.
 _NOTABLE_SHARE = 0.1
-_IDLE_SHARE = 0.3
+_IDLE_SHARE = 0.3  # of the busy and idle time together
 _NOTABLE_IDLE_NS = 20_000_000
 _MANY_LAUNCHES = 100
 # Below this a kernel's time is the cost of starting it, and a larger grid would not shorten it.
@@ -23,6 +23,10 @@ _LARGE_COPY_BYTES = 256 << 10
 
 # The nanoseconds that a finding concerns, and the finding.
 Weighed = Iterator[tuple[int, Finding]]
+
+
+def _kernel_ns(summary: Summary) -> int:
+    return sum(kernel.gpu_ns for kernel in summary.kernels)
 
 
 def _idle(summary: Summary) -> Weighed:
@@ -47,7 +51,7 @@ def _launch_bound(summary: Summary) -> Weighed:
     launches, gap_ns = summary.totals.launches, sum(device.short_gap_ns for device in summary.devices)
     gaps = sum(device.short_gaps for device in summary.devices)
     if min(launches, gaps) >= _MANY_LAUNCHES and gap_ns >= (summary.totals.gpu_busy_ns or 0) / 2:
-        mean_ns = sum(kernel.gpu_ns for kernel in summary.kernels) // launches
+        mean_ns = _kernel_ns(summary) // launches
         message = (
             f"Launch-bound: {launches:,} launches run {units.duration(mean_ns)} each, and the GPU waits "
             f"{units.duration(gap_ns / gaps)} "
@@ -65,6 +69,7 @@ def _launch_bound(summary: Summary) -> Weighed:
 
 
 def _small_grids(summary: Summary) -> Weighed:
+    notable_ns = _NOTABLE_SHARE * _kernel_ns(summary)
     sms = {device.key: device.sm_count or 0 for device in summary.devices}
     for kernel in summary.kernels:
         # A grid a little under the SM count is a library's choice of tile, not a mistake.
@@ -76,7 +81,7 @@ def _small_grids(summary: Summary) -> Weighed:
             and shape.gpu_ns >= _SHORT_KERNEL_NS * shape.calls
         ]
         gpu_ns = sum(shape.gpu_ns for shape in small)
-        if small and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
+        if small and gpu_ns >= notable_ns:
             blocks, sm_count = math.prod(small[0].grid or []), sms[small[0].device]
             message = (
                 f"{kernel.name} has {units.count(blocks, 'block')} for {sm_count} SMs, so it leaves "
@@ -111,13 +116,14 @@ def _pageable_copies(summary: Summary) -> Weighed:
 
 
 def _local_memory(summary: Summary) -> Weighed:
+    notable_ns = _NOTABLE_SHARE * _kernel_ns(summary)
     on_gpu = {device.key for device in summary.devices if device.kind == "gpu"}  # a CPU has a stack anyway
     for kernel in summary.kernels:
         local_bytes = kernel.local_bytes or 0
         if (
             local_bytes >= _NOTABLE_LOCAL_BYTES
             and kernel.shapes[0].device in on_gpu
-            and kernel.gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns
+            and kernel.gpu_ns >= notable_ns
         ):
             message = (
                 f"{kernel.name} keeps {local_bytes:,} bytes a thread in slow local memory: spilled "

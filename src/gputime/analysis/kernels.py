@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-import duckdb
-
 from gputime.analysis.names import short_names
 from gputime.analysis.results import Kernel, Shape
 from gputime.capture.store import Store
@@ -117,28 +115,3 @@ def matching(store: Store, pattern: str) -> set[str]:
     if not found:
         raise GputimeError(f"No kernel matches '{pattern}'. To list them: gputime report --by kernel")
     return found
-
-
-def launches_of(store: Store, symbols: set[str] | None) -> duckdb.DuckDBPyRelation:
-    """Each launch, in order of time; of the named kernels only, if any are named."""
-    names = short_names(name for (name,) in store.rows("SELECT DISTINCT full_name FROM shapes"))
-    store.database.execute(
-        """
-        CREATE OR REPLACE TEMP TABLE chosen AS
-        SELECT shapes.*, short_name FROM shapes
-        JOIN (SELECT unnest($full::VARCHAR[]) AS full_name, unnest($short::VARCHAR[]) AS short_name)
-        USING (full_name)
-        WHERE $symbols::VARCHAR[] IS NULL OR mangled_name IN (SELECT unnest($symbols::VARCHAR[]))
-        """,
-        {
-            "full": list(names),
-            "short": list(names.values()),
-            "symbols": None if symbols is None else list(symbols),
-        },
-    )
-    return store.sql("""
-        SELECT start_ns, gpu_ns, cpu_ns, grid_x, grid_y, grid_z, block_x, block_y, block_z, registers,
-               static_shared_bytes + dynamic_shared_bytes AS shared_bytes, local_bytes, occupancy,
-               stream, device, process, short_name AS name
-        FROM launches JOIN chosen USING (process, shape) ORDER BY start_ns
-    """)

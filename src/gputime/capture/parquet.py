@@ -1,6 +1,7 @@
 """Columns in NumPy, out to Parquet files."""
 
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from gputime.errors import GputimeError
 
 # Stands for null in a column that may be null.
 NULL = -1
+_MOST_THREADS = 4
 
 # Times rise in small steps, so they are smallest as deltas, which DuckDB picks only where a dictionary
 # would pass this limit.
@@ -48,7 +50,11 @@ Columns = Mapping[str, "NDArray[Any] | Labels"]
 
 def connect() -> duckdb.DuckDBPyConnection:
     """A database in memory that fetches no extensions and spills nothing into the working folder."""
-    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    # DuckDB counts the machine's cores, not those we may use, and each thread takes memory.
+    threads = min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+    database = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": threads}
+    )
     database.execute("SET enable_progress_bar = false")
     return database
 

@@ -11,6 +11,7 @@ from gputime.capture import folder
 from gputime.capture.parquet import quoted_path
 from gputime.capture.schema import TABLES, Device, Error, Process, Recording
 
+_DERIVED = {"copies": ", bytes * 1e9 / nullif(gpu_ns, 0) AS bytes_per_s"}
 _KERNELS = """
     CREATE VIEW kernels AS
     SELECT full_name AS name, start_ns, gpu_ns, cpu_ns, shapes.* EXCLUDE (full_name, shape, process),
@@ -36,7 +37,10 @@ class Store:
         self._files = [file for path in sealed for file in folder.listed_files(path)]
         self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
         self.devices = {device.key: device for process in self.processes for device in process.devices}
-        views = [f"CREATE VIEW {table} AS {self._select(table)}" for table in TABLES]
+        views = [
+            f"CREATE VIEW {table} AS SELECT *{_DERIVED.get(table, '')} FROM ({self._select(table)})"
+            for table in TABLES
+        ]
         database.execute(";".join([*views, _KERNELS]))
 
     def _select(self, table: str) -> str:

@@ -14,7 +14,7 @@ from gputime.capture.framing import CHUNK, HEAD, MAGIC
 Rows = NDArray[np.void]
 
 # Large enough for Parquet to compress well, small enough that sealing never holds a whole table.
-BATCH_ROWS = 1 << 20
+BATCH_ROWS = 1 << 19
 
 
 class HeadlessStream(Exception):

@@ -6,7 +6,8 @@ from pathlib import Path
 import duckdb
 
 from gputime.analysis.gaps import gaps_of
-from gputime.analysis.kernels import launches_of, matching
+from gputime.analysis.kernels import matching
+from gputime.analysis.launches import launches_of
 from gputime.analysis.summary import summarise
 from gputime.capture import folder
 from gputime.capture.store import Store

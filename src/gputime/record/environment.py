@@ -47,6 +47,8 @@ def armed(environment: Mapping[str, str], streams: Path) -> dict[str, str]:
         "OPENCL_LAYERS": first_in("OPENCL_LAYERS", collector),
         "OCL_ICD_FILENAMES": first_in("OCL_ICD_FILENAMES", str(native_file(_SHIM))),
     }
+    if ":" in added["OCL_ICD_FILENAMES"]:
+        added["GPUTIME_ICD_FILENAMES"] = added["OCL_ICD_FILENAMES"]  # see collector/opencl/entry.cpp
     if not other_profiler(environment):
         added[INJECTION] = collector
     if not environment.get("GPUTIME_CUPTI") and (cupti := cupti_for_old_gpus()):

@@ -1,6 +1,7 @@
 """Any table as text, CSV or JSON, in bounded memory."""
 
 import itertools
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from gputime.capture.parquet import quoted_path
 from gputime.views.terminal import aligned, printable, widths_of
 
 _BATCH_ROWS = 2048
+_FORMULA = "^( *[=+@-])"
 _SUMMARY_COLUMNS = [
     "kind",
     "name",
@@ -67,9 +69,10 @@ def _inert(position: int, name: str, kind: Any) -> str:
     value = f"#{position}"
     if str(kind) == "VARCHAR" or str(kind).endswith("]"):
         value = (
-            rf"regexp_replace(regexp_replace({value}::VARCHAR, '\p{{Cc}}', '�', 'g'), '^( *[=+@-])', '''\1')"
+            rf"regexp_replace(regexp_replace({value}::VARCHAR, '\p{{Cc}}', '�', 'g'), '{_FORMULA}', '''\1')"
         )
-    return f'{value} AS "{name.replace(chr(34), chr(34) * 2)}"'
+    header = re.sub(_FORMULA, r"'\1", printable(name)).replace('"', '""')
+    return f'{value} AS "{header}"'
 
 
 def write_rows(
