@@ -32,9 +32,15 @@ list(FILTER sources EXCLUDE REGEX "shim.cpp$")
 add_library(gputime SHARED ${sources})
 target_include_directories(gputime PRIVATE collector)
 target_link_libraries(gputime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-# The program may bring an older C++ library, and may unload us while our thread runs.
-target_link_options(gputime PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,nodelete LINKER:--no-undefined
+# The program may unload us while our threads run.
+target_link_options(gputime PRIVATE LINKER:-z,nodelete LINKER:--no-undefined
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/collector/exports.map")
+# It may also bring an older C++ library. Fedora and RHEL keep the static one in a package of its own.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" HAS_STATIC_RUNTIME)
+if(HAS_STATIC_RUNTIME)
+  target_link_options(gputime PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 
 add_library(gputime_shim SHARED collector/opencl/shim.cpp)
 target_link_libraries(gputime_shim PRIVATE gputime)

@@ -1,5 +1,7 @@
 #include "cuda/functions.h"
 
+#include <unistd.h>
+
 #include "cuda/subscriber.h"
 
 namespace gputime::cuda {
@@ -51,9 +53,11 @@ void describe_function(Stream& stream, void* handle, const char* name) {
 
 void watch_driver_log(Stream& stream) {
   if (!vendor.cuLogsRegisterCallback) return;
+  static const pid_t owner = getpid();
   const auto on_message = [](void* data, CUlogLevel level, char* text, size_t length) {
     static std::atomic<int> messages{0};
-    if (asking || level != CU_LOG_LEVEL_ERROR || messages >= kMostMessages) return;
+    // A forked child may have inherited the stream locked.
+    if (getpid() != owner || asking || level != CU_LOG_LEVEL_ERROR || messages >= kMostMessages) return;
     messages++;
     Stream& stream = *static_cast<Stream*>(data);
     stream.guarded([&] {

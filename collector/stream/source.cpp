@@ -1,6 +1,5 @@
 #include "stream/source.h"
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -63,7 +62,13 @@ void Source::start() {
   while (!newest.compare_exchange_weak(older_, this)) {
   }
   // Registered after the vendor's library has loaded, so it runs before that library's destructors.
-  abi::__cxa_atexit([](void* self) { static_cast<Source*>(self)->finish(); }, this, nullptr);
+  // Handlers run newest first, as the sources lie in their list.
+  atexit([] {
+    Source* source = newest;
+    if (!source) return;
+    source->finish();
+    newest = source->older_;
+  });
   hook_immediate_exit(finish_all);
 }
 
