@@ -116,7 +116,7 @@ class Child:
     def _relay(self, received: signal.struct_siginfo) -> None:
         number = received.si_signo
         if received.si_code != _FROM_KERNEL:
-            time.sleep(_GROUP_DELAY_S)
+            signal.sigtimedwait({signal.SIGCHLD}, _GROUP_DELAY_S)  # no longer than the program lives
         to_group = self._witness.has(number)
         if to_group:
             signal.sigtimedwait({number}, 0)  # our own second copy, if the sender also named us
