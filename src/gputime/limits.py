@@ -13,8 +13,7 @@ def require_memory_for(launches: int) -> None:
     needed, present = launches * _BYTES_A_LAUNCH, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > present:
         raise GputimeError(
-            f"{launches:,} launches and copies need about {units.size(needed)} of memory, and this machine "
-            "has "
-            f"{units.size(present)}. The capture is kept: report on it on a larger machine, or record a "
-            "shorter run."
+            f"{launches:,} launches and copies need about {units.size(needed)} of memory, "
+            f"and this machine has {units.size(present)}. "
+            "The capture is kept: report on it on a larger machine, or record a shorter run."
         )

@@ -15,7 +15,7 @@ _CHOSEN = """
     JOIN (SELECT unnest($full::VARCHAR[]) AS full_name, unnest($short::VARCHAR[]) AS name) USING (full_name)
     WHERE $symbols::VARCHAR[] IS NULL OR mangled_name IN (SELECT unnest($symbols::VARCHAR[]))
 """
-# The details are looked up after the sort, which would take four times the memory with them.
+# The details are looked up after the sort, which would take nearly twice the memory with them.
 _LAUNCHES = """
     SELECT * EXCLUDE (position), unnest(getvariable('details')[position]) FROM (
         SELECT start_ns, gpu_ns, cpu_ns, stream, position

@@ -37,9 +37,8 @@ class Labels:
         """The texts that are used, and each row's position among them."""
         used = np.zeros(len(self.texts), bool)
         used[self.positions] = True
-        return [self.texts[position] for position in np.flatnonzero(used).tolist()], (np.cumsum(used) - 1)[
-            self.positions
-        ]
+        texts = [self.texts[position] for position in np.flatnonzero(used).tolist()]
+        return texts, (np.cumsum(used) - 1)[self.positions]
 
     def is_one_of(self, wanted: Sequence[str]) -> NDArray[np.bool_]:
         return np.take([text in wanted for text in self.texts], self.positions)

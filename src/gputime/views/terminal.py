@@ -31,19 +31,19 @@ def shortened(text: str, width: int) -> str:
 
 def shortened_apart(texts: list[str], width: int) -> list[str]:
     """Texts that would be cut to the same show where they differ instead."""
+    shorts = [shortened(text, width) for text in texts]
     twins: dict[str, set[str]] = defaultdict(set)
-    for text in texts:
-        twins[shortened(text, width)].add(text)
+    for text, short in zip(texts, shorts, strict=True):
+        twins[short].add(text)
 
-    def cut(text: str) -> str:
-        short = shortened(text, width)
+    def cut(text: str, short: str) -> str:
         start = os.path.commonprefix(list(twins[short])).rfind("_") + 1  # noqa: RUF071
         if len(twins[short]) == 1 or start <= width // 2:
             return short
         kept = f"{text[: width // 3]}…{text[start:]}"
         return kept if len(kept) <= width else f"{kept[: width - 1]}…"
 
-    return [cut(text) for text in texts]
+    return list(map(cut, texts, shorts))
 
 
 def wrapped(text: str, width: int, lead: str = "") -> list[str]:

@@ -83,22 +83,21 @@ def errors_of(stream: Stream, batches: list[Rows], clocks: Clocks) -> list[Error
     for first, calls in sorted(zip(firsts.tolist(), counts.tolist(), strict=True)):
         call, launch = failed[first], asked[first]
         name, code = plain_name(stream.strings[call["name"]]), int(call["result"])
-        lines = _lines_for(call, explanations)
+        kind, lines = kind_of(name), _lines_for(call, explanations)
         symbol = stream.strings[launch["name"]]
+        shared_bytes = int(launch["dynamic_shared_bytes"])
         errors.append(
             Error(
                 call=name,
-                kind=kind_of(name),
+                kind=kind,
                 code=code,
                 name=error_name(name, code),
-                harmless=code in CUDA_PROBES and kind_of(name) not in LAUNCH_KINDS,
+                harmless=code in CUDA_PROBES and kind not in LAUNCH_KINDS,
                 calls=calls,
                 first_ns=int(clocks.host(failed["start_ns"][first : first + 1])[0]),
                 kernel=demangled(symbol) or None,
                 block_threads=int(launch["block_threads"]) or None,
-                dynamic_shared_bytes=int(launch["dynamic_shared_bytes"])
-                if launch["call"] and launch["dynamic_shared_bytes"] >= 0
-                else None,
+                dynamic_shared_bytes=shared_bytes if launch["call"] and shared_bytes >= 0 else None,
                 driver_message=lines[-1] if lines else None,
             )
         )
