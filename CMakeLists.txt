@@ -29,7 +29,7 @@ include_directories(SYSTEM "${nvidia_include}")
 
 file(GLOB sources CONFIGURE_DEPENDS collector/stream/*.cpp collector/cuda/*.cpp collector/opencl/*.cpp
      collector/counters/*.cpp collector/bridge/counters.cpp)
-list(FILTER sources EXCLUDE REGEX "shim.cpp$")
+list(FILTER sources EXCLUDE REGEX "(shim|nvrtc).cpp$")
 add_library(gputime SHARED ${sources})
 target_include_directories(gputime PRIVATE collector)
 target_link_libraries(gputime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -47,9 +47,15 @@ add_library(gputime_shim SHARED collector/opencl/shim.cpp)
 target_link_libraries(gputime_shim PRIVATE gputime)
 set_target_properties(gputime_shim PROPERTIES INSTALL_RPATH "$ORIGIN")
 
+add_library(gputime_jit SHARED collector/cuda/nvrtc.cpp)
+target_include_directories(gputime_jit PRIVATE collector)
+target_compile_options(gputime_jit PRIVATE -fno-exceptions)
+target_link_libraries(gputime_jit PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(gputime_jit PRIVATE LINKER:--as-needed)
+
 add_library(gputime_occupancy SHARED collector/bridge/occupancy.cpp)
 
-install(TARGETS gputime gputime_shim gputime_occupancy DESTINATION gputime/lib)
+install(TARGETS gputime gputime_shim gputime_jit gputime_occupancy DESTINATION gputime/lib)
 
 function(carry_cupti package major)
   foreach(name libcupti.so.${major} libnvperf_host.so libnvperf_target.so License.txt)

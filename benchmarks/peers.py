@@ -1,11 +1,14 @@
 """Runs Nsight Systems and Nsight Compute, for the benchmarks and the tests on a GPU."""
 
 import csv
+import importlib.metadata
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 WORKLOADS = Path(__file__).parent / "workloads"
@@ -63,3 +66,75 @@ def ncu_launches(
     lines = output_of(ncu_command(command, metrics), env).splitlines()
     rows = list(csv.DictReader(line for line in lines if line.startswith('"')))[1:]  # the first holds units
     return [(row["Kernel Name"], [float(row[name].replace(",", "")) for name in metrics]) for row in rows]
+
+
+def ncu_source_command(command: Command, *options: str) -> Command:
+    return [
+        "ncu",
+        "--clock-control",
+        "none",
+        "--section",
+        "SourceCounters",
+        *options,
+        "-f",
+        "-o",
+        "source",
+        *command,
+    ]
+
+
+def ncu_instructions(command: Command) -> dict[str, list[dict[str, str]]]:
+    """A row for each instruction, by the mangled name of a kernel that is launched once."""
+    output_of(ncu_source_command(command))
+    page = ["--page", "source", "--csv", "--print-source", "sass", "--print-kernel-base", "mangled"]
+    launches = [
+        part.splitlines()
+        for part in output_of(["ncu", "-i", "source.ncu-rep", *page]).split('"Kernel Name",')
+    ]
+    return {lines[0].strip('",'): list(csv.DictReader(lines[1:])) for lines in launches[1:]}
+
+
+def cuobjdump() -> str:
+    return next(
+        str(file.locate())
+        for file in importlib.metadata.files("nvidia-cuda-cuobjdump") or []
+        if file.name == "cuobjdump"
+    )
+
+
+def cuobjdump_functions(path: Path, *options: str) -> Iterator[tuple[str, str, list[str]]]:
+    """The architecture, the mangled name and the instructions of each function."""
+    env = {**os.environ, "PATH": f"{Path(cuobjdump()).parent}:{os.environ['PATH']}"}  # it runs nvdisasm
+    with subprocess.Popen(
+        [cuobjdump(), "-sass", *options, path], stdout=subprocess.PIPE, text=True, env=env
+    ) as dump:
+        arch, name, texts = "", "", []
+        for line in dump.stdout or ():
+            if found := re.match(r"\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", line):
+                texts.append(" ".join(found[1].split()))
+            elif found := re.match(r"\s+(code for|Function :) (\S+)", line):
+                arch, name = (found[2], "") if found[1] == "code for" else (arch, found[2])
+            elif line.strip().startswith("....") and name:
+                yield arch, name, texts
+                texts = []
+    assert dump.returncode == 0
+
+
+def cuobjdump_opcodes(path: Path, *options: str) -> list[tuple[str, str, list[tuple[str, int]]]]:
+    """Sorted, to compare."""
+
+    def opcodes(texts: list[str]) -> Counter[str]:
+        return Counter(text.split()[text.startswith("@")].partition(".")[0] for text in texts)
+
+    return sorted(
+        (arch, name, sorted(opcodes(texts).items()))
+        for arch, name, texts in cuobjdump_functions(path, *options)
+    )
+
+
+def inspected_opcodes(kernels: list[dict]) -> list[tuple[str, str, list[tuple[str, int]]]]:
+    """The same, from the JSON of `gputime inspect`. cuobjdump does not print the f of a family's code."""
+    sass = (kernel for kernel in kernels if kernel["arch"].startswith("sm"))
+    return sorted(
+        (one["arch"].rstrip("f"), one["mangled_name"], sorted(one["opcodes"].items())) for one in sass
+    )

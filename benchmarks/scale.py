@@ -26,7 +26,7 @@ import pathlib
 from gputime.capture import folder, parquet
 from gputime.capture.store import read_recording
 from gputime.record.seal import seal_in_place
-streams = folder.recording_folder(pathlib.Path("{CAPTURE}"))
+[streams] = folder.recording_folders(pathlib.Path("{CAPTURE}"))
 seal_in_place(parquet.connect(), streams, read_recording(streams / folder.RECORDING))
 """
 

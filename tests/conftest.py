@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from gputime.native import native_file
-from support import TESTS, folder_of
+from peers import WORKLOADS
+from support import CALLS, TESTS, folder_of, nvcc
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +75,13 @@ def fake_cuda(fake_drivers):
 def fake_gpu(fake_cuda, tmp_path_factory):
     """The same, with counters and NVML."""
     return {**fake_cuda, "FAKE_GPU": str(tmp_path_factory.mktemp("gpu"))}
+
+
+@pytest.fixture(scope="session")
+def cubins(tmp_path_factory):
+    """A folder with known.cubin and calls.cubin, which have lines, and bare.cubin, which has none."""
+    folder = tmp_path_factory.mktemp("cubins")
+    nvcc("-cubin", "-arch=sm_90", "-lineinfo", WORKLOADS / "known.cu", "-o", folder / "known.cubin")
+    nvcc("-cubin", "-arch=sm_90", "-lineinfo", CALLS, "-o", folder / "calls.cubin")
+    nvcc("-cubin", "-arch=sm_90", CALLS, "-o", folder / "bare.cubin")
+    return folder

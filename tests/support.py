@@ -15,6 +15,7 @@ from harness import worker_of
 
 TESTS = Path(__file__).parent
 CAPTURES = TESTS / "captures"
+CALLS = TESTS / "programs/calls.cu"
 GPUTIME = [sys.executable, "-m", "gputime"]
 MIB = 1 << 20
 NVIDIA_OPENCL = {"PYOPENCL_CTX": "NVIDIA"}
@@ -22,6 +23,12 @@ NVIDIA_OPENCL = {"PYOPENCL_CTX": "NVIDIA"}
 
 def folder_of(package, name):
     return next(file.locate().parent for file in importlib.metadata.files(package) if file.name == name)
+
+
+def nvcc(*arguments):
+    """The one from the development packages, which needs no GPU."""
+    folder = folder_of("nvidia-cuda-nvcc", "nvcc")
+    subprocess.run([folder / "nvcc", "-O2", f"-L{folder.parent}/lib", *arguments], check=True)
 
 
 def gputime(*arguments, env=None, **options):
@@ -37,6 +44,14 @@ def output_of(*arguments, **options):
 
 def summary_of(capture):
     return json.loads(output_of("report", capture, "--format", "json"))
+
+
+def rows_of(capture, by, *options):
+    return json.loads(output_of("report", capture, "--by", by, "--format", "json", *options))
+
+
+def inspected(binary, *options):
+    return json.loads(output_of("inspect", binary, "--format", "json", *options))["kernels"]
 
 
 def query(capture, sql):

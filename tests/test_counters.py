@@ -55,6 +55,7 @@ def test_each_kernel_gets_the_default_set_and_a_verdict(run):
             **dict.fromkeys(["sm_activity", "sm_activity_least", "sm_activity_most", "ipc"], 1),
             "achieved_occupancy": 0.5,
             "instructions": 264e6,
+            **dict.fromkeys(["instructions_least", "instructions_most"], 2e6),
             "dram_read_bytes": 3e9,
             "dram_use": 0.75,
             "active_lanes": 16,

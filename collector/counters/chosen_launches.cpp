@@ -1,5 +1,7 @@
 #include "counters/chosen_launches.h"
 
+#include <unistd.h>
+
 #include <sstream>
 
 #include "counters/chosen_range.h"
@@ -14,8 +16,8 @@ constexpr int kTurnWaitS = 120;
 
 }  // namespace
 
-std::optional<ChosenLaunches::Choice> ChosenLaunches::choose(const std::string& name,
-                                                             std::string_view shape) {
+std::optional<ChosenLaunches::Choice> ChosenLaunches::choose(const std::string& name, const void* build,
+                                                             const std::function<Shape()>& shape_of) {
   if (!in_chosen_range()) return {};
   const auto [entry, is_new] = kernels_.try_emplace(name);
   Kernel& kernel = entry->second;
@@ -27,8 +29,10 @@ std::optional<ChosenLaunches::Choice> ChosenLaunches::choose(const std::string& 
     }
   }
   if (kernel.end == 0) return {};
-  const auto [found, is_new_shape] =
-      kernel.by_shape.try_emplace(std::string(shape), Series{series_count_, 0});
+  const Shape shape = shape_of();
+  std::string key(reinterpret_cast<const char*>(&shape), sizeof shape);
+  key.append(reinterpret_cast<const char*>(&build), sizeof build);
+  const auto [found, is_new_shape] = kernel.by_shape.try_emplace(key, Series{series_count_, 0});
   series_count_ += is_new_shape;
   const uint64_t launch = found->second.launches++;
   if (launch < kernel.first) return {};
@@ -42,6 +46,10 @@ void ChosenLaunches::pass_over(std::string_view kernel, std::string_view reason)
 
 std::string ChosenLaunches::plan(const char* api, const std::string& uuid, const Gpu& gpu) {
   return ask_recorder({"plan", api, uuid, gpu.chip}, kTurnWaitS);
+}
+
+std::string ChosenLaunches::plan_sampling(const std::string& uuid) {
+  return ask_recorder({"sample", uuid, std::to_string(getpid())}, kTurnWaitS);
 }
 
 void ChosenLaunches::require_no_strangers(const std::string& uuid) {

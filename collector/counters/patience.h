@@ -7,7 +7,8 @@
 
 namespace gputime::counters {
 
-// `awaited` is "earlier work", "launch", or "stuck launch" for one that only the program's end can end.
+// `awaited` is "earlier work" or "launch"; or, where only the program's end can end the wait, "stuck launch"
+// or "stuck sampler".
 // Throws, with the reason, if the wait has been too long.
 void require_patience(const char* awaited, std::string_view kernel, uint64_t waited_ns);
 

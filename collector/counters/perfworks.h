@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cupti.h>
+#include <cupti_pcsampling.h>
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
+#include <cupti_sass_metrics.h>
 #include <cupti_target.h>
 
 #include <string>
@@ -32,7 +34,12 @@ namespace gputime::counters {
   X(cuptiRangeProfilerEnable) X(cuptiRangeProfilerDisable) X(cuptiRangeProfilerSetConfig) \
   X(cuptiRangeProfilerStart) X(cuptiRangeProfilerStop) X(cuptiRangeProfilerGetCounterDataSize) \
   X(cuptiRangeProfilerCounterDataImageInitialize) X(cuptiRangeProfilerDecodeData) \
-  X(cuptiRangeProfilerGetCounterDataInfo)
+  X(cuptiRangeProfilerGetCounterDataInfo) \
+  X(cuptiSassMetricsGetProperties) X(cuptiSassMetricsSetConfig) X(cuptiSassMetricsEnable) \
+  X(cuptiSassMetricsDisable) X(cuptiSassMetricsGetDataProperties) X(cuptiSassMetricsFlushData) \
+  X(cuptiPCSamplingEnable) X(cuptiPCSamplingDisable) X(cuptiPCSamplingStart) X(cuptiPCSamplingStop) \
+  X(cuptiPCSamplingGetNumStallReasons) X(cuptiPCSamplingGetStallReasons) \
+  X(cuptiPCSamplingSetConfigurationAttribute) X(cuptiPCSamplingGetData)
 // clang-format on
 
 struct Perfworks {
@@ -52,6 +59,16 @@ void check(CUptiResult result, const char* call);
   Type name{};                     \
   name.structSize = Type##_STRUCT_SIZE
 #define GPUTIME_CALL(function, params) check(perfworks().function(&params), #function)
+
+// Makes a context current for as long as it lives.
+struct Current {
+  explicit Current(CUcontext context) : pushed(perfworks().cuCtxPushCurrent_v2(context) == CUDA_SUCCESS) {}
+  ~Current() {
+    CUcontext context;
+    if (pushed) perfworks().cuCtxPopCurrent_v2(&context);
+  }
+  const bool pushed;
+};
 
 struct Gpu {
   // Starts CUDA, and finds the GPU among those that it sees.

@@ -1,18 +1,6 @@
 #include "counters/range_profiler.h"
 
 namespace gputime::counters {
-namespace {
-
-struct Current {
-  explicit Current(CUcontext context) : pushed(perfworks().cuCtxPushCurrent_v2(context) == CUDA_SUCCESS) {}
-  ~Current() {
-    CUcontext context;
-    if (pushed) perfworks().cuCtxPopCurrent_v2(&context);
-  }
-  const bool pushed;
-};
-
-}  // namespace
 
 RangeProfiler::RangeProfiler(CUcontext context, const Gpu& gpu, const std::string& names)
     : context(context), metrics(gpu.chip, CUPTI_PROFILER_TYPE_RANGE_PROFILER, names) {

@@ -4,10 +4,11 @@
 
 #include <cstring>
 
+#include "cuda/binaries.h"
 #include "cuda/device.h"
 #include "cuda/functions.h"
 #include "cuda/launch_calls.h"
-#include "cuda/launch_counters.h"
+#include "cuda/launch_gate.h"
 #include "cuda/own_cupti.h"
 #include "cuda/records.h"
 #include "cuda/subscriber.h"
@@ -64,7 +65,8 @@ class Trace : public Source {
     subscriber.enable_callback(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     launch_calls_.watch();
     VirtualMemory::watch();
-    if (measures_launches()) launch_counters_.emplace(stream);
+    if (depth() != Depth::kDefault) gate_.emplace(stream);
+    if (depth() == Depth::kInstructions || depth() == Depth::kHotspots) watch_binaries();
     enable_records();
     watch_driver_log(stream);
     read_clocks();
@@ -83,11 +85,13 @@ class Trace : public Source {
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
       const auto& call = *static_cast<const CUpti_CallbackData*>(data);
-      if (launch_counters_) launch_counters_->on_call(id, call);
+      if (gate_) gate_->on_call(id, call);
       launch_calls_.on_call(id, call);
       if (call.callbackSite == CUPTI_API_EXIT) virtual_memory_.on_call(stream, id, call);
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-      on_context(id, static_cast<const CUpti_ResourceData*>(data)->context);
+      const auto& resource = *static_cast<const CUpti_ResourceData*>(data);
+      if (id != CUPTI_CBID_RESOURCE_MODULE_LOADED) return on_context(id, resource.context);
+      save_binary(*static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor));
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
       const auto& notice = static_cast<const CUpti_StateData*>(data)->notification;
       tracing_ = false;  // CUPTI shuts itself down after this callback
@@ -103,9 +107,10 @@ class Trace : public Source {
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
       had_context_ = true;
       stream.add(describe_device(stream, device));
+      if (gate_) gate_->on_context(context);
       return tell_sampler({"using", uuid_of(device)});
     }
-    if (launch_counters_) launch_counters_->release(context);
+    if (gate_) gate_->release(context);
     if (vendor.cuptiGetContextId(context, &context_id) == CUPTI_SUCCESS) {
       // CUPTI has no release records for what a context takes with it.
       stream.add(Memory{subscriber.timestamp_ns(), 0, 0, int32_t(device), context_id, 0, 0});
@@ -120,7 +125,7 @@ class Trace : public Source {
   void step_aside() {
     const std::lock_guard lock(flushing_);
     tracing_ = false;
-    if (launch_counters_) launch_counters_->release(nullptr);
+    if (gate_) gate_->release(nullptr);
     tell_sampler({"release"});
     vendor.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     launch_calls_.collect();
@@ -132,7 +137,7 @@ class Trace : public Source {
     const std::lock_guard lock(flushing_);
     if (!tracing_) return;
     read_clocks();
-    if (launch_counters_) launch_counters_->collect(last);
+    if (gate_) gate_->collect(last);
     vendor.cuptiActivityFlushAll(0);
     launch_calls_.collect();
     if (last && !final_flush_works() && had_context_) stream.note("failure", kTakenOver);
@@ -142,7 +147,7 @@ class Trace : public Source {
   std::mutex flushing_;
   std::atomic<bool> tracing_{false}, had_context_{false};
   LaunchCalls launch_calls_{stream};
-  std::optional<LaunchCounters> launch_counters_;
+  std::optional<LaunchGate> gate_;
   VirtualMemory virtual_memory_;
 };
 

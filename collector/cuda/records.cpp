@@ -4,6 +4,7 @@
 
 #include "cuda/subscriber.h"
 #include "cuda/traced.h"
+#include "stream/recorder.h"
 
 namespace gputime::cuda {
 namespace {
@@ -118,7 +119,10 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
 }  // namespace
 
 void enable_records() {
-  for (const auto kind : kTracedKinds) subscriber.enable(kind);
+  for (const auto kind : kTracedKinds) {
+    // See instruction_counts.h.
+    if (depth() != Depth::kInstructions || kind == CUPTI_ACTIVITY_KIND_MEMORY2) subscriber.enable(kind);
+  }
   for_each_call(vendor.cuptiGetCallbackName, [](auto domain, auto id, const char* name) {
     const bool driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
     if (driver && is_launch(name)) return subscriber.enable_callback(domain, id);  // see launch_calls.h

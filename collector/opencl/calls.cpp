@@ -15,6 +15,7 @@ std::string kernel_name(cl_kernel kernel) {
 
 void Done::launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* threads,
                   const size_t* block) {
+  if (work) return;
   const Queue on = trace.queues.get(queue);
   const auto bytes = [&](cl_kernel_work_group_info question) {
     cl_ulong value = 0;

@@ -7,11 +7,13 @@
 
 namespace gputime::opencl {
 
+using Work = std::optional<std::variant<Shape, Copy>>;
+
 // A call that has succeeded.
 struct Done {
   Trace& trace;
   void* made;  // what it returned, if a pointer
-  std::optional<std::variant<Shape, Copy>> work;
+  Work& work;  // --counters has a launch's before the call
   bool blocked = false;
 
   void launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* threads,

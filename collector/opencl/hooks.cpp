@@ -26,21 +26,20 @@ void note_failure(Trace& trace, const Call& call, cl_command_queue, cl_kernel ke
 
 using Turn = std::optional<LaunchCounters::Turn>;
 
-void take_turn(Trace& trace, Turn& turn, cl_command_queue queue, ...) {
+void take_turn(Trace& trace, Turn& turn, Work&, cl_command_queue queue, ...) {
   turn.emplace(trace.launch_counters, trace.queues.get(queue), "", nullptr);
 }
-void take_turn(Trace& trace, Turn& turn, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, Region,
-               Region threads, Region block, ...) {
+void take_turn(Trace& trace, Turn& turn, Work& work, cl_command_queue queue, cl_kernel kernel,
+               cl_uint dimensions, Region, Region threads, Region block, ...) {
   if (!kernel || dimensions > 3) return;
-  Done planned{trace, nullptr, {}};
+  Done planned{trace, nullptr, work};
   planned.launch(queue, kernel, dimensions, threads, block);
-  turn.emplace(trace.launch_counters, trace.queues.get(queue), kernel_name(kernel),
-               &std::get<Shape>(*planned.work));
+  turn.emplace(trace.launch_counters, trace.queues.get(queue), kernel_name(kernel), &std::get<Shape>(*work));
 }
-void take_turn(Trace& trace, Turn& turn, cl_command_queue queue, cl_kernel kernel, cl_uint, const cl_event*,
-               cl_event*) {
+void take_turn(Trace& trace, Turn& turn, Work& work, cl_command_queue queue, cl_kernel kernel, cl_uint,
+               const cl_event*, cl_event*) {
   const size_t one = 1;
-  take_turn(trace, turn, queue, kernel, 1, nullptr, &one, &one);
+  take_turn(trace, turn, work, queue, kernel, 1, nullptr, &one, &one);
 }
 
 template <class Api, class Function = typename Api::Function>
@@ -72,16 +71,17 @@ struct Hook<Api, Result (*)(Args...)> {
     const cl_event* event = ensure(args, our_event);
     const cl_int* error = ensure(args, our_error);
     Turn turn;
+    Work work;
     if constexpr (kTakes<cl_event*>) {
-      if (measures_launches() && std::get<0>(args))
-        with_trace([&](Trace& trace) { take_turn(trace, turn, given...); });
+      if (depth() == Depth::kCounters && std::get<0>(args))
+        with_trace([&](Trace& trace) { take_turn(trace, turn, work, given...); });
     }
     const uint64_t start_ns = now_ns();
     const Result result = std::apply(function, args);
     const uint64_t end_ns = now_ns();
 
     with_trace([&](Trace& trace) {
-      Done done{trace, nullptr, {}};
+      Done done{trace, nullptr, work};
       Call call{
           start_ns, end_ns, trace.next_call(), trace.stream.intern(Api::kName), uint32_t(pthread_self()),
           *error};
@@ -98,7 +98,7 @@ struct Hook<Api, Result (*)(Args...)> {
         if (!*event) return trace.stream.drop(1);
         if (event != &our_event) forward<api::clRetainEvent>(*event);
         if (turn) turn->enqueued(*event, call.call);
-        trace.await({*event, call.call, start_ns, trace.queues.get(std::get<0>(args)), *done.work});
+        trace.await({*event, call.call, start_ns, trace.queues.get(std::get<0>(args)), *work});
       }
     });
     return result;
@@ -148,7 +148,7 @@ void install_hooks(void** table, size_t slots) {
   install<api::clRetainMemObject>(table, slots, retain_buffer);
   install<api::clReleaseMemObject>(table, slots, release_buffer);
   install<api::clSVMFree>(table, slots, free_svm);
-  if (measures_launches()) install<api::clCreateUserEvent>(table, slots, create_user_event);
+  if (depth() == Depth::kCounters) install<api::clCreateUserEvent>(table, slots, create_user_event);
   install_queue_hooks(table, slots);
 }
 

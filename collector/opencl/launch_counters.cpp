@@ -63,8 +63,7 @@ LaunchCounters::Turn::Turn(LaunchCounters& counters, const Queue& queue, const s
       // Any command may depend on one, through others, and only the program can end it.
       counters.chosen_.pass_over(kernel, "It was launched while a user event was open.");
     } else {
-      const auto choice =
-          counters.chosen_.choose(kernel, {reinterpret_cast<const char*>(launch), sizeof *launch});
+      const auto choice = counters.chosen_.choose(kernel, nullptr, [&] { return *launch; });
       if (choice && choice->wanted) series_ = choice->series;
     }
   }

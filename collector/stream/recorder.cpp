@@ -53,13 +53,19 @@ std::string ask_recorder(std::initializer_list<std::string_view> words, int wait
 
 void tell_sampler(std::initializer_list<std::string_view> words) noexcept {
   try {
-    if (getenv("GPUTIME_RECORDER") && !measures_launches()) ask_recorder(words, kSamplerWaitS);
+    if (getenv("GPUTIME_RECORDER") && depth() == Depth::kDefault) ask_recorder(words, kSamplerWaitS);
   } catch (const std::exception&) {  // the capture shows what the samples cover
   }
 }
 
-bool measures_launches() {
-  static const bool asked = getenv("GPUTIME_COUNTERS");
+Depth depth() {
+  static const Depth asked = [] {
+    const std::string_view name = getenv("GPUTIME_DEPTH") ?: "";
+    return name == "counters"       ? Depth::kCounters
+           : name == "instructions" ? Depth::kInstructions
+           : name == "hotspots"     ? Depth::kHotspots
+                                    : Depth::kDefault;
+  }();
   return asked;
 }
 

@@ -13,7 +13,8 @@ std::string ask_recorder(std::initializer_list<std::string_view> words, int wait
 // For a recorder that samples counters: waits briefly while it acts on the words.
 void tell_sampler(std::initializer_list<std::string_view> words) noexcept;
 
-// Whether the run is under --counters.
-bool measures_launches();
+// What the run measures beyond the trace.
+enum class Depth { kDefault, kCounters, kInstructions, kHotspots };
+Depth depth();
 
 }  // namespace gputime

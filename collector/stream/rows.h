@@ -59,17 +59,22 @@ constexpr int32_t kUnknown = -1;
   F(int32_t, block_shared_bytes) F(int32_t, optin_shared_bytes) F(int32_t, reserved_shared_bytes) \
   F(int32_t, sm_shared_bytes) F(int32_t, clock_mhz)
 
-// A launch that ran alone under --counters. Its series is the launches of its kernel with its shape.
+// A launch that a depth measured. Its series is the launches of its kernel with its shape.
 #define GPUTIME_ROW_Measured(F) F(uint64_t, call) F(uint32_t, series) F(uint32_t, passes)
 #define GPUTIME_ROW_Metric(F) F(uint64_t, call) F(Text, name) F(double, value)
 #define GPUTIME_ROW_Unmeasured(F) F(Text, name) F(Text, reason)
+
+// What --instructions or --hotspots counted at one instruction. Rows add up. Under --instructions, `call` is
+// one of the launches that were counted, all of one series.
+#define GPUTIME_ROW_Tally(F) \
+  F(uint64_t, call) F(uint32_t, binary) F(Text, function) F(uint32_t, offset) F(Text, name) F(uint64_t, value)
 
 #define GPUTIME_ROW_Note(F) F(Text, key) F(Text, value)
 
 // Tables are written in this order, after the strings, so a cut stream never uses an undefined id.
 #define GPUTIME_TABLES(T) \
   T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Intent) T(Call) T(Memory) T(Copy) \
-  T(Unmeasured) T(Metric) T(Measured) T(Launch)
+  T(Unmeasured) T(Metric) T(Tally) T(Measured) T(Launch)
 // clang-format on
 
 enum Table : uint32_t {

@@ -35,7 +35,7 @@ def _collector() -> Check:
 
 
 def _counters(name: str, summary: Summary, recording: Recording) -> Check:
-    device = summary.devices[0]
+    device = summary.timed_devices[0]
     if device.counters:
         return Check(name, True, "Sampled them during the test.")
     cause, _, fix = recording.unsampled.get(device.key, "None came back. Run it again.").partition(". ")
@@ -68,7 +68,7 @@ def _api_checks(api: str, name: str, environment: Mapping[str, str]) -> list[Che
             return [
                 Check(tracing, False, " ".join(run.recording.failures), "Set TMPDIR to a folder with room.")
             ]
-        with opened(run.capture, just_recorded=run.recording) as store:
+        with opened(run.capture, [run.recording]) as store:
             summary = summarise(store)
     traced = _tracing(api, tracing, run, summary)
     return (

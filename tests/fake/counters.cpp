@@ -72,6 +72,8 @@ double value_of(const Counts& counts, std::string name) {
       {"sm__warps_active.avg", 32 * active},
       {"sm__warps_active.avg.peak_sustained_active", 64 * active},
       {"sm__inst_executed.avg", active},
+      {"sm__inst_executed.min", counts.sm_ns < counts.busy_ns ? 0 : active},
+      {"sm__inst_executed.max", 2 * counts.busy_ns},
       {"sm__inst_executed.sum", 132 * active},
       {"smsp__thread_inst_executed.sum", 16 * 132 * active},
       {"dram__bytes_read.sum", counts.read_bytes},

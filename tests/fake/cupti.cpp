@@ -23,7 +23,7 @@ struct Buffer {
 struct State {
   std::recursive_mutex mutex;
   CUpti_CallbackFunc callback = nullptr;
-  bool newer = false, zeroed = false, started = false;
+  bool newer = false, zeroed = false, started = false, traced_kernels = false;
   std::atomic<bool> callbacks[CUPTI_CB_DOMAIN_SIZE][2048] = {};
   std::set<int> kinds;
   std::set<uint32_t> calls;
@@ -88,6 +88,8 @@ template <class Set, class Item>
 CUptiResult enable(Set& set, Item item, bool on = true) {
   if (!state.request) return CUPTI_ERROR_NOT_INITIALIZED;
   state.started = true;
+  state.traced_kernels |=
+      std::is_same_v<Item, CUpti_ActivityKind> && int(item) == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
   on ? (void)set.insert(item) : (void)set.erase(item);
   return CUPTI_SUCCESS;
 }
@@ -131,6 +133,7 @@ void fake::add_record(const void* record, size_t size, uint64_t done_ns) {
 }
 
 bool fake::traces(CUpti_ActivityKind kind) { return state.kinds.count(kind); }
+bool fake::has_traced_kernels() { return state.traced_kernels; }
 bool fake::traces_call(CUpti_CallbackId id) { return state.calls.count(id); }
 
 void fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {

@@ -18,6 +18,7 @@ struct Kernel {
   std::string name;
   int registers, shared_bytes, local_bytes;
   uint64_t ns;
+  fake::Code code{0, 4};
 };
 // Any handle in the first page stands for a pointer that is no kernel.
 bool is_kernel(void* handle) { return reinterpret_cast<uintptr_t>(handle) >= 4096; }
@@ -85,7 +86,7 @@ CUresult wait() {
   return sticky;
 }
 
-CUresult launch(uint32_t call, CUfunction function, const CUlaunchConfig& config) {
+CUresult launch(uint32_t call, CUfunction function, const CUlaunchConfig& config, bool from_graph = false) {
   if (config.blockDimX * config.blockDimY * config.blockDimZ > 1024) return CUDA_ERROR_INVALID_VALUE;
   if (!is_kernel(function)) return CUDA_ERROR_INVALID_HANDLE;
   if (capturing) return CUDA_SUCCESS;
@@ -99,6 +100,7 @@ CUresult launch(uint32_t call, CUfunction function, const CUlaunchConfig& config
   record.blockX = config.blockDimX, record.blockY = config.blockDimY, record.blockZ = config.blockDimZ;
   fake::require(!fake::profiles() || !fake::traces(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
                 "the instructions of tracing would be counted");
+  fake::execute(kernel.name, kernel.code, config.gridDimX * config.blockDimX / 32, kernel.ns, from_graph);
   schedule(record, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, call, config.hStream, kernel.ns);
   return sticky;
 }
@@ -145,10 +147,18 @@ void fake::synchronise() {
   wait();
 }
 
+bool fake::is_idle() {
+  return std::all_of(stream_free_ns.begin(), stream_free_ns.end(),
+                     [](auto& stream) { return stream.second < now_ns(); });
+}
+
 extern "C" {
 
 void* fakeKernel(const char* name, int registers, int shared_bytes, int local_bytes, uint64_t ns) {
   return new Kernel{name, registers, shared_bytes, local_bytes, ns};
+}
+void fakeGiveCode(Kernel* kernel, const char* cubin, size_t size, size_t instructions) {
+  kernel->code = {fake::load(cubin, size), instructions};
 }
 void fakeSkipCalls(uint32_t count) { correlation += count; }
 void fakeCrash() { sticky = CUDA_ERROR_ILLEGAL_ADDRESS, fake::wipe_times(); }
@@ -158,7 +168,7 @@ void fakeLaunchMany(CUfunction function, int count) {
 void fakeLaunchGraph(CUfunction* nodes, int count) {
   TRACED(cuGraphLaunch, nullptr, [&](uint32_t call) {
     fake::require(!fake::profiles(), "a graph launch breaks a running range profiler for good");
-    for (int i = 0; i < count; i++) launch(call, nodes[i], {1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, 0});
+    for (int i = 0; i < count; i++) launch(call, nodes[i], {1, 1, 1, 32, 1, 1, 0, nullptr, nullptr, 0}, true);
     return sticky;
   });
 }
@@ -212,6 +222,9 @@ CUresult cuStreamBeginCapture_v2(CUstream, CUstreamCaptureMode) {
 }
 CUresult cuStreamEndCapture(CUstream, CUgraph*) {
   return TRACED(cuStreamEndCapture, nullptr, [](uint32_t) { return capturing = false, CUDA_SUCCESS; });
+}
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
+  return *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE, CUDA_SUCCESS;
 }
 CUresult cuEventCreate(CUevent* event, unsigned) { return *event = CUevent(new uint64_t(0)), CUDA_SUCCESS; }
 CUresult cuEventDestroy_v2(CUevent event) { return delete reinterpret_cast<uint64_t*>(event), CUDA_SUCCESS; }

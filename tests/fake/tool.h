@@ -49,12 +49,24 @@ void count(const Work& work);
 // Whether the range profiler is running.
 bool profiles();
 void synchronise();
+// Whether no work is left.
+bool is_idle();
+
+struct Code {
+  uint32_t cubin;
+  size_t instructions;
+};
+// Announces a cubin, and gives the number that CUPTI knows it by.
+uint32_t load(const char* cubin, size_t size);
+// Shows a kernel to the counting and the sampling of instructions.
+void execute(const std::string& name, Code code, uint64_t warps, uint64_t ns, bool from_graph);
 
 // Keeps the record if its kind is on. Until `done_ns` it is unfinished, and holds its buffer back.
 void add_record(const void* record, size_t size, uint64_t done_ns = 0);
 // Added to the id of a runtime call, to keep it apart from the driver's.
 constexpr CUpti_CallbackId kRuntimeCalls = 2048;
 bool traces(CUpti_ActivityKind kind);
+bool has_traced_kernels();
 bool traces_call(CUpti_CallbackId id);
 void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data);
 // As after a crashed kernel: what has not been delivered loses its times.

@@ -8,7 +8,7 @@ import pytest
 
 from gputime.native import native_file
 from peers import WORKLOADS
-from support import record
+from support import CALLS, record
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -33,10 +33,14 @@ def built(tmp_path_factory):
         if path.stem != "other_architecture"
     }
     builds["failed_launches"].append(folder / "other.o")
-    builds["allocations"].append("-lcuda")
+    for name in ("allocations", "contexts", "reloads"):
+        builds[name].append("-lcuda")
     cupti = native_file("cupti13/libcupti.so.13")
     shutil.copy(cupti, folder)
     builds["linked_to_cupti"] += [f"-L{folder}", f"-l:{cupti.name}", "-Xlinker", f"-rpath={folder}"]
+    builds["calls"] = [CALLS, "-lineinfo"]
+    builds["calls_apart"] = [CALLS, "-lineinfo", "-rdc=true"]
+    builds["known"].append("-lineinfo")
     builds["known_shared"] = [*builds["known"], "-cudart=shared"]
     builds["resources_per_thread"] = [*builds["resources"], "--default-stream=per-thread"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

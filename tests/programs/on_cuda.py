@@ -18,6 +18,13 @@ def kernel(name, ns=1000, registers=16, shared=0, local=0):
     return c_void_p(cuda.fakeKernel(name, registers, shared, local, c_uint64(ns)))
 
 
+def compiled(name, cubin, instructions, ns=1000):
+    """A kernel of a cubin, given as bytes. It executes its first instructions."""
+    function = kernel(name, ns)
+    cuda.fakeGiveCode(function, cubin, c_size_t(len(cubin)), c_size_t(instructions))
+    return function
+
+
 def launch(function, grid=1024, block=256, shared=0, stream=0):
     return cuda.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, shared, c_void_p(stream), None, None)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputime import units
 from gputime.analysis.activity import Work
-from gputime.analysis.results import Device, SampledDevice, Summary
+from gputime.analysis.results import SampledDevice, Summary, TimedDevice
 from gputime.capture.schema import Recording
 from gputime.capture.store import Store
 
@@ -51,7 +51,7 @@ def add_cycles(summary: Summary, recording: Recording) -> None:
         totals.cpu_cycles_user_only = cpu.user_only
         known["cpu_cycles"] = "estimated" if cpu.estimated else "measured"
 
-    gpus = [device for device in summary.devices if device.busy_ns and device.kind != "cpu"]
+    gpus = [device for device in summary.timed_devices if device.busy_ns and device.kind != "cpu"]
     samples = [device.counters for device in gpus]
     totals.gpu_active_cycles = _total(
         [s.active_cycles if s and s.kernel_coverage == 1 else None for s in samples]
@@ -80,7 +80,7 @@ def add_cycles(summary: Summary, recording: Recording) -> None:
         )
 
 
-def sampling_warnings(devices: Sequence[Device], recording: Recording) -> list[str]:
+def sampling_warnings(devices: Sequence[TimedDevice], recording: Recording) -> list[str]:
     warnings = []
     for number, device in enumerate(devices):
         if not device.busy_ns:

@@ -26,11 +26,11 @@ Weighed = Iterator[tuple[int, Finding]]
 
 
 def _kernel_ns(summary: Summary) -> int:
-    return sum(kernel.gpu_ns for kernel in summary.kernels)
+    return sum(kernel.gpu_ns or 0 for kernel in summary.kernels)
 
 
 def _idle(summary: Summary) -> Weighed:
-    for device in summary.devices:
+    for device in summary.timed_devices:
         idle_ns, span_ns = device.idle_ns - device.short_gap_ns, device.idle_ns + device.busy_ns
         if idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * span_ns):
             which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
@@ -48,8 +48,8 @@ def _idle(summary: Summary) -> Weighed:
 
 
 def _launch_bound(summary: Summary) -> Weighed:
-    launches, gap_ns = summary.totals.launches, sum(device.short_gap_ns for device in summary.devices)
-    gaps = sum(device.short_gaps for device in summary.devices)
+    launches, gap_ns = summary.totals.launches, sum(device.short_gap_ns for device in summary.timed_devices)
+    gaps = sum(device.short_gaps for device in summary.timed_devices)
     if min(launches, gaps) >= _MANY_LAUNCHES and gap_ns >= (summary.totals.gpu_busy_ns or 0) / 2:
         mean_ns = _kernel_ns(summary) // launches
         message = (
@@ -78,15 +78,15 @@ def _small_grids(summary: Summary) -> Weighed:
             for shape in kernel.shapes
             if shape.grid
             and 2 * math.prod(shape.grid) <= sms[shape.device]
-            and shape.gpu_ns >= _SHORT_KERNEL_NS * shape.calls
+            and (shape.gpu_ns or 0) >= _SHORT_KERNEL_NS * shape.calls
         ]
-        gpu_ns = sum(shape.gpu_ns for shape in small)
+        gpu_ns = sum(shape.gpu_ns or 0 for shape in small)
         if small and gpu_ns >= notable_ns:
             blocks, sm_count = math.prod(small[0].grid or []), sms[small[0].device]
             message = (
                 f"{kernel.name} has {units.count(blocks, 'block')} for {sm_count} SMs, so it leaves "
                 f"{units.percent(1 - blocks / sm_count)} "
-                f"of them unused for {units.duration(small[0].gpu_ns)}. Split its work into more blocks."
+                f"of them unused for {units.duration(small[0].gpu_ns or 0)}. Split its work into more blocks."
             )
             yield (
                 gpu_ns,
@@ -105,7 +105,7 @@ def _pageable_copies(summary: Summary) -> Weighed:
         if copy.pageable_calls and copy.pageable_bytes >= _LARGE_COPY_BYTES * copy.pageable_calls
     ]
     size, gpu_ns = sum(copy.pageable_bytes for copy in large), sum(copy.pageable_gpu_ns for copy in large)
-    if gpu_ns and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
+    if gpu_ns and summary.totals.gpu_ns and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
         message = (
             f"Copying {units.size(size)} of pageable memory took {units.duration(gpu_ns)} at "
             f"{units.bandwidth(size * 1e9 / gpu_ns)}, "
@@ -123,6 +123,7 @@ def _local_memory(summary: Summary) -> Weighed:
         if (
             local_bytes >= _NOTABLE_LOCAL_BYTES
             and kernel.shapes[0].device in on_gpu
+            and kernel.gpu_ns
             and kernel.gpu_ns >= notable_ns
         ):
             message = (
@@ -140,10 +141,18 @@ def _local_memory(summary: Summary) -> Weighed:
             )
 
 
+def _waste(summary: Summary) -> list[Finding]:
+    found = [finding for kernel in summary.kernels for finding in kernel.findings]
+    worst: dict[str, Finding] = {}
+    for finding in sorted(found, key=lambda finding: -finding.evidence["excess_all_launches"]):
+        worst.setdefault(finding.kind, finding)
+    return list(worst.values())
+
+
 def findings_of(summary: Summary, devices: Mapping[str, Device]) -> list[Finding]:
     """Of each kind of slowness, only the worst case."""
     searches = [_pageable_copies, _local_memory]
-    if not summary.passes:  # counters make gaps of their own, and judge grids better
+    if summary.keeps_timing:  # counters make gaps of their own, and judge grids better
         searches = [_idle, _launch_bound, _small_grids, *searches]
     worst = [
         found
@@ -151,4 +160,4 @@ def findings_of(summary: Summary, devices: Mapping[str, Device]) -> list[Finding
         if (found := max(search(summary), key=lambda found: found[0], default=None))
     ]
     slow = [finding for _, finding in sorted(worst, key=lambda found: -found[0])]
-    return [*failure_findings(summary.errors, devices), *slow][:MOST_FINDINGS]
+    return [*failure_findings(summary.errors, devices), *slow][:MOST_FINDINGS] + _waste(summary)

@@ -3,23 +3,41 @@
 from collections import Counter
 
 from gputime import units
-from gputime.analysis.names import short_names
+from gputime.analysis.names import short_name, short_names
 from gputime.capture.store import Store
 from gputime.vendors.calls import CUDA_FAULTS
+from gputime.vendors.nvidia.refusals import LOST_SAMPLES, NO_COUNTS
+from gputime.vendors.symbols import demangled
 
 
 def dropped_records(store: Store) -> int:
-    return sum(process.dropped + sum(process.untimed.values()) for process in store.processes)
+    return sum(
+        process.dropped + sum(process.untimed.values())
+        for run in store.runs.values()
+        for process in run.processes
+    )
 
 
 def gaps_of(store: Store) -> list[str]:
     """Empty if the capture is complete."""
-    recording, processes = store.recording, store.processes
-    gaps = list(
-        dict.fromkeys(
-            [*recording.failures, *(failure for process in processes for failure in process.failures)]
+    gaps = [gap for run in store.runs.values() for gap in _gaps_of_run(run)]
+    if absent := [f"--{depth}" for depth in store.recording.depths if depth not in store.runs]:
+        gaps.append(
+            f"There is no run for {' and '.join(absent)}: an earlier run failed, or gputime was ended."
         )
-    )
+    for run in list(store.runs.values())[1:]:
+        if ending := run.recording.signal or run.recording.exit_code:
+            gaps.append(f"The program failed in the run for --{run.recording.depth} ({ending}).")
+    return list(dict.fromkeys(gaps))
+
+
+def _gaps_of_run(store: Store) -> list[str]:
+    recording, processes = store.recording, store.processes
+    gaps = [*recording.failures, *(failure for process in processes for failure in process.failures)]
+    reasons = [item for process in processes for item in process.unmeasured.items()]
+    if empty := [short_name(demangled(symbol)) for symbol, reason in reasons if reason == NO_COUNTS]:
+        gaps.append(f"No counts came back for launches of {units.some(empty)}. A newer driver may help.")
+    gaps += [reason for _, reason in reasons if reason == LOST_SAMPLES]
     if recording.wall_ns is None:
         gaps.append(
             "gputime did not see the program end: one of the two was killed, or it is still running. Wall "

@@ -21,7 +21,7 @@ _BY_KERNEL = """
     SELECT mangled_name, full_name, stats.* EXCLUDE (kernel)
     FROM (
         SELECT kernel, count(*), sum(gpu_ns) AS total_ns, sum(cpu_ns),
-               quantile_disc(gpu_ns, [0, 0.5, 0.95, 1])
+               coalesce(quantile_disc(gpu_ns, [0, 0.5, 0.95, 1]), [NULL, NULL, NULL, NULL])
         FROM launches JOIN numbered USING (process, shape) GROUP BY kernel
     ) AS stats JOIN (SELECT DISTINCT kernel, mangled_name, full_name FROM numbered) USING (kernel)
     ORDER BY total_ns DESC, mangled_name
@@ -31,12 +31,13 @@ _BY_SHAPE = f"""
         SELECT mangled_name, device, [grid_x, grid_y, grid_z], [block_x, block_y, block_z],
                [threads_x, threads_y, threads_z], registers, static_shared_bytes + dynamic_shared_bytes,
                local_bytes, occupancy, occupancy_limiter,
-               sum(calls), sum(gpu_ns) AS total_ns, min(shared_config_bytes)
+               sum(calls) AS launches, sum(gpu_ns) AS total_ns, min(shared_config_bytes)
         FROM (SELECT process, shape, count(*) AS calls, sum(gpu_ns) AS gpu_ns FROM launches GROUP BY ALL)
         JOIN numbered USING (process, shape) GROUP BY ALL
     )
-    QUALIFY row_number() OVER (PARTITION BY mangled_name ORDER BY total_ns DESC) <= {MOST_SHAPES}
-    ORDER BY total_ns DESC
+    QUALIFY row_number() OVER (PARTITION BY mangled_name ORDER BY total_ns DESC, launches DESC)
+            <= {MOST_SHAPES}
+    ORDER BY total_ns DESC, launches DESC
 """
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from gputime.analysis.results import Kernel, Summary
 from gputime.analysis.verdicts import verdict_of
+from gputime.capture.schema import COUNTERS
 from gputime.capture.store import Store
 from gputime.vendors.nvidia.metrics import DEFAULT
 
@@ -15,15 +16,7 @@ _MEANS = """
     FROM metrics JOIN shapes USING (process, shape)
     GROUP BY mangled_name, name, ROLLUP ((device, threads, block, shared_bytes))
 """
-_FROM_GRAPHS = """
-    SELECT DISTINCT mangled_name FROM kernels
-    SEMI JOIN (FROM calls WHERE kind = 'graph') USING (process, call)
-"""
 RAN_ALONE = "Launches ran alone for their counters, so times are not the program's own."
-_GRAPH = (
-    "It was launched from a graph. CUPTI cannot count those kernels one by one: run it without the graph."
-)
-_UNCHOSEN = "None of its launches was among those that --skip and --range choose."
 
 
 def _add_means(store: Store, kernels: list[Kernel], order: list[str]) -> None:
@@ -44,23 +37,18 @@ def _add_means(store: Store, kernels: list[Kernel], order: list[str]) -> None:
 
 def add_measurements(summary: Summary, store: Store) -> None:
     asked, kernels = store.recording.metrics, summary.kernels
+    summary.metrics, summary.passes = asked, max((process.passes for process in store.processes), default=0)
     _add_means(store, kernels, [*DEFAULT, *asked])
     sm_counts = {device.key: device.sm_count for device in summary.devices}
-    reasons = {symbol: reason for process in store.processes for symbol, reason in process.unmeasured.items()}
-    unexplained = any(not kernel.metrics and kernel.mangled_name not in reasons for kernel in kernels)
-    from_graphs = {symbol for (symbol,) in store.rows(_FROM_GRAPHS)} if unexplained else set()
     for kernel in kernels:
-        symbol = kernel.mangled_name
         if shape := next((shape for shape in kernel.shapes if shape.metrics), None):
             kernel.verdict = verdict_of(shape, sm_counts[shape.device], kernel.shape_count > 1)
-        if not kernel.metrics:
-            cut = "The recording ended before its counts were read." if not summary.complete else _UNCHOSEN
-            kernel.unmeasured = reasons.get(symbol) or (_GRAPH if symbol in from_graphs else cut)
 
     counted = {name for kernel in kernels for name in kernel.metrics}
     if counted:
         apis = {process.api for process in store.processes if process.passes}
         summary.provenance["metrics"] = "sampled" if "opencl" in apis else "measured"
+    if counted and summary.depth == COUNTERS:
         summary.warnings.append(RAN_ALONE)
         summary.provenance |= dict.fromkeys(("gpu_ns", "gpu_busy_ns", "overlap"), "estimated")
     implausible = sorted({name for process in store.processes for name in process.implausible})

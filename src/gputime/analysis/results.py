@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from gputime.capture.schema import Error
+from gputime.capture.schema import COUNTERS, INSTRUCTIONS, Error
 
 SCHEMA = 1
 
@@ -21,7 +21,7 @@ class Shape:
     occupancy: float | None
     occupancy_limiter: str | None
     calls: int
-    gpu_ns: int
+    gpu_ns: int | None
     metrics: dict[str, float] = field(default_factory=dict)
     measured_launches: int = 0
 
@@ -62,17 +62,24 @@ class Verdict:
 
 
 @dataclass
+class Finding:
+    kind: str
+    message: str
+    evidence: dict[str, Any]
+
+
+@dataclass
 class Kernel:
     name: str
     full_name: str
     mangled_name: str
     calls: int
-    gpu_ns: int
+    gpu_ns: int | None  # the times are None under --instructions
     cpu_ns: int | None
-    min_ns: int
-    median_ns: int
-    p95_ns: int
-    max_ns: int
+    min_ns: int | None
+    median_ns: int | None
+    p95_ns: int | None
+    max_ns: int | None
     # Of the shape that took most time.
     registers: int | None
     shared_bytes: int | None
@@ -87,7 +94,26 @@ class Kernel:
     verdict: Verdict | None = None
     unmeasured: str | None = None
     sampled: Sampled | None = None
-    instructions: dict[str, int] | None = None
+    instructions: dict[str, int | None] | None = None
+    histograms: dict[str, dict[int, int]] | None = None
+    findings: list[Finding] = field(default_factory=list)
+    samples: int | None = None
+    stalls: dict[str, int] | None = None
+
+
+@dataclass
+class Hotspot:
+    """A source line, or without lines an instruction."""
+
+    kernel: str
+    mangled_name: str
+    file: str | None
+    line: int | None
+    source: str | None
+    address: int  # of its instruction with the most samples
+    samples: int
+    gpu_ns: int
+    stalls: dict[str, int]
 
 
 @dataclass
@@ -141,7 +167,7 @@ class Samples:
 
 
 @dataclass
-class Device(Activity):
+class Device:
     key: str
     name: str
     uuid: str | None
@@ -151,6 +177,12 @@ class Device(Activity):
     memory_bytes: int | None
     peak_bytes: int
     samples: Samples | None
+    busy_ns: int | None
+
+
+@dataclass
+class TimedDevice(Activity, Device):
+    busy_ns: int
     elapsed_cycles: int | None
     sm_clock_mhz: float | None
     counters: SampledDevice | None
@@ -189,7 +221,7 @@ class Totals:
     cpu_ns: int | None
     gpu_busy_ns: int | None
     peak_device_bytes: int | None
-    gpu_ns: int
+    gpu_ns: int | None
     launches: int
     wait_ns: int
     cycles: int | None = None
@@ -202,13 +234,8 @@ class Totals:
     sm_activity: float | None = None
     dram_read_bytes: int | None = None
     dram_write_bytes: int | None = None
-
-
-@dataclass
-class Finding:
-    kind: str
-    message: str
-    evidence: dict[str, Any]
+    warp_instructions: int | None = None
+    thread_instructions: int | None = None
 
 
 @dataclass
@@ -221,8 +248,7 @@ class Summary:
     dropped: int
     warnings: list[str]
     depth: str
-    metrics: list[str]
-    passes: int
+    depths: list[str]
     totals: Totals
     overlap: Overlap | None
     devices: list[Device]
@@ -233,8 +259,20 @@ class Summary:
     waits: list[Wait]
     memory: Memory
     errors: list[Error]
+    metrics: list[str] = field(default_factory=list)
+    passes: int = 0
+    hotspots: list[Hotspot] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     ranges: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def timed_devices(self) -> list[TimedDevice]:
+        return [device for device in self.devices if isinstance(device, TimedDevice)]
+
+    @property
+    def keeps_timing(self) -> bool:
+        """Whether the times are the program's own."""
+        return self.depth != INSTRUCTIONS and not (self.depth == COUNTERS and self.passes)
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -5,10 +5,10 @@ import dataclasses
 from gputime.analysis import results
 from gputime.analysis.activity import WAITS, Work, overlap_of
 from gputime.analysis.cycles import add_cycles, elapsed_cycles, sampling_warnings
+from gputime.analysis.depths import add_depths
 from gputime.analysis.findings import findings_of
 from gputime.analysis.gaps import dropped_records, gaps_of
 from gputime.analysis.kernels import kernels_of
-from gputime.analysis.measured import add_measurements
 from gputime.analysis.memory import memory_of
 from gputime.analysis.sampled import CounterSamples
 from gputime.capture.schema import Error
@@ -79,28 +79,30 @@ def _devices(
     by_symbol = {kernel.mangled_name: kernel for kernel in kernels}
     devices = []
     for key, device in store.devices.items():
+        known = results.Device(
+            key=key,
+            name=device.name,
+            uuid=device.uuid,
+            host=store.recording.host,
+            kind=device.kind,
+            sm_count=device.limits.get("sm_count"),
+            memory_bytes=device.memory_bytes or None,
+            peak_bytes=peaks.get(key, 0),
+            samples=readings.get(key),
+            busy_ns=None,
+        )
+        if key not in works:
+            devices.append(known)
+            continue
         samples = CounterSamples(store, key, works[key]) if store.has("counter_samples") else None
         counters = samples.of_device(end_ns) if samples else None
         for symbol, sampled in (samples.of_kernels() if samples and counters else {}).items():
             kernel = by_symbol[symbol]
             kernel.sampled = max(sampled, kernel.sampled or sampled, key=lambda found: found.sampled_ns)
         cycles, mhz = elapsed_cycles(store, key, works[key], counters)
+        fields = vars(known) | vars(works[key].activity(end_ns))
         devices.append(
-            results.Device(
-                **vars(works[key].activity(end_ns)),
-                key=key,
-                name=device.name,
-                uuid=device.uuid,
-                host=store.recording.host,
-                kind=device.kind,
-                sm_count=device.limits.get("sm_count"),
-                memory_bytes=device.memory_bytes or None,
-                peak_bytes=peaks.get(key, 0),
-                samples=readings.get(key),
-                elapsed_cycles=cycles,
-                sm_clock_mhz=mhz,
-                counters=counters,
-            )
+            results.TimedDevice(**fields, elapsed_cycles=cycles, sm_clock_mhz=mhz, counters=counters)
         )
     return devices
 
@@ -113,14 +115,16 @@ def summarise(store: Store) -> results.Summary:
     waits = [results.Wait(*row) for row in rows(_WAITS)]
     memory, peaks = memory_of(store)
 
-    works = {key: Work(store, key) for key in store.devices}
+    works = {key: Work(store, key) for key in store.devices if recording.timed}
     last_work_ns = max((work.busy.last_ns for work in works.values()), default=0)
     wall_ns = recording.wall_ns or max([last_work_ns, *(process.end_ns for process in store.processes)])
     end_ns = max(wall_ns, last_work_ns, 1)  # a child may outlive the program
     devices = _devices(store, works, peaks, kernels, end_ns)
 
+    gpu_ns = sum(kernel.gpu_ns or 0 for kernel in kernels) + sum(copy.gpu_ns for copy in copies)
     gaps = gaps_of(store)
     unknown = bool(gaps) and not devices
+    timed = recording.timed and not unknown
     no_gpu = [recording.cuda_missing] if recording.cuda_missing and not gaps and not devices else []
     summary = results.Summary(
         schema=results.SCHEMA,
@@ -129,20 +133,19 @@ def summarise(store: Store) -> results.Summary:
         signal=recording.signal,
         complete=not gaps,
         dropped=dropped_records(store),
-        warnings=gaps + recording.warnings + no_gpu + sampling_warnings(devices, recording),
+        warnings=gaps + recording.warnings + no_gpu,
         depth=recording.depth,
-        metrics=recording.metrics,
-        passes=max((process.passes for process in store.processes), default=0),
+        depths=list(store.runs),
         totals=results.Totals(
             wall_ns=wall_ns,
             cpu_ns=recording.cpu_ns,
-            gpu_busy_ns=None if unknown else sum(device.busy_ns for device in devices),
+            gpu_busy_ns=sum(device.busy_ns or 0 for device in devices) if timed else None,
             peak_device_bytes=None if unknown else sum(peaks.values()),
-            gpu_ns=sum(kernel.gpu_ns for kernel in kernels) + sum(copy.gpu_ns for copy in copies),
+            gpu_ns=gpu_ns if recording.timed else None,
             launches=sum(kernel.calls for kernel in kernels),
             wait_ns=sum(wait.cpu_ns for wait in waits),
         ),
-        overlap=None if unknown else overlap_of(store, list(works.values()), end_ns),
+        overlap=overlap_of(store, list(works.values()), end_ns) if timed else None,
         devices=devices,
         processes=[
             results.Process(recording.host, pid)
@@ -155,8 +158,8 @@ def summarise(store: Store) -> results.Summary:
         memory=memory,
         errors=_errors(store),
     )
+    summary.warnings += sampling_warnings(summary.timed_devices, recording)
     add_cycles(summary, recording)
-    if recording.depth == "counters":
-        add_measurements(summary, store)
+    add_depths(summary, store)
     summary.findings = findings_of(summary, store.devices)
     return summary

@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 RECORDING = "recording.json"
 PROCESS = "process.json"
 _FILES = "files.json"
+CODE = "code"
 SUFFIX = ".gputime"
 
 
@@ -67,8 +68,8 @@ def version_of(path: Path) -> int | None:
         return None
 
 
-def recording_folder(capture: Path) -> Path:
-    """The folder of the capture's recording, once it is known to be safe to read."""
+def recording_folders(capture: Path) -> list[Path]:
+    """The folder of each run, once the capture is known to be safe to read."""
     if not capture.exists():
         raise GputimeError(f"{capture} does not exist. Record a capture with: gputime -o {capture} PROGRAM")
     version = version_of(capture)
@@ -89,12 +90,9 @@ def recording_folder(capture: Path) -> Path:
                 "it with cp -rL."
             )
     recordings = list(capture.glob(f"*/{RECORDING}"))
-    if len(recordings) != 1:
-        raise GputimeError(
-            f"{capture} holds {len(recordings)} recordings where it should hold one. Copy the whole folder "
-            "again."
-        )
-    return recordings[0].parent
+    if not recordings:
+        raise GputimeError(f"{capture} holds no recording. Copy the whole folder again.")
+    return [path.parent for path in recordings]
 
 
 def newest(folder: Path) -> Path:

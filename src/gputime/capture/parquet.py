@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +41,7 @@ class Labels:
         texts = [self.texts[position] for position in np.flatnonzero(used).tolist()]
         return texts, (np.cumsum(used) - 1)[self.positions]
 
-    def is_one_of(self, wanted: Sequence[str]) -> NDArray[np.bool_]:
+    def is_one_of(self, wanted: Container[str]) -> NDArray[np.bool_]:
         return np.take([text in wanted for text in self.texts], self.positions)
 
 
@@ -61,6 +61,10 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def quoted_path(path: Path | str) -> str:

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# In the order of their runs. The first that a capture has gives its times and totals.
+DEFAULT, HOTSPOTS, COUNTERS, INSTRUCTIONS = DEPTHS = ("default", "hotspots", "counters", "instructions")
 
 # Columns and their SQL types. One marked "?" may be null. Every table also has the column `process`.
 TABLES: dict[str, dict[str, str]] = {
     "launches": {
         "start_ns": "BIGINT",
-        "gpu_ns": "BIGINT",
+        "gpu_ns": "BIGINT?",
         "cpu_ns": "BIGINT?",
         "shape": "INTEGER",
         "stream": "BIGINT",
@@ -77,6 +79,14 @@ TABLES: dict[str, dict[str, str]] = {
     },
     "measured": {"call": "BIGINT"},
     "metrics": {"call": "BIGINT", "shape": "INTEGER", "name": "VARCHAR", "value": "DOUBLE"},
+    "tallies": {
+        "shape": "INTEGER?",
+        "cubin": "BIGINT",
+        "function": "VARCHAR?",
+        "address": "BIGINT",
+        "name": "VARCHAR",
+        "value": "BIGINT",
+    },
 }
 
 
@@ -108,9 +118,17 @@ class Recording:
     cpu_cycles: CpuCycles | None = None
     sampled: list[str] = field(default_factory=list)  # the GPUs whose counters were wanted
     unsampled: dict[str, str] = field(default_factory=dict)  # why a GPU's counters were not had, or let go
-    depth: str = "default"
+    depth: str = DEFAULT
     metrics: list[str] = field(default_factory=list)  # those asked for beyond the default set
     drops_cold: bool = False  # whether a kernel's first measured launch gives way to later ones
+    depths: list[str] = field(default_factory=list)  # all that were asked for, if several
+    sample_cycles: int | None = None  # between the samples of --hotspots
+    chooses_launches: bool = True  # if not, all were sampled
+    kernel: str | None = None  # the pattern that those samples were then narrowed to
+
+    @property
+    def timed(self) -> bool:
+        return self.depth != INSTRUCTIONS
 
 
 @dataclass
@@ -160,3 +178,4 @@ class Process:
     passes: int = 0  # how often each measured launch ran
     unmeasured: dict[str, str] = field(default_factory=dict)  # why launches were passed over, by mangled name
     implausible: list[str] = field(default_factory=list)  # metrics that lost values for being out of range
+    tallied: list[str] = field(default_factory=list)  # what --instructions could count on its GPUs

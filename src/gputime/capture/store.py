@@ -9,7 +9,7 @@ import duckdb
 
 from gputime.capture import folder
 from gputime.capture.parquet import quoted_path
-from gputime.capture.schema import TABLES, CpuCycles, Device, Error, Process, Recording
+from gputime.capture.schema import COUNTERS, TABLES, CpuCycles, Device, Error, Process, Recording
 
 _DERIVED = {"copies": ", bytes * 1e9 / nullif(gpu_ns, 0) AS bytes_per_s"}
 _KERNELS = """
@@ -34,11 +34,15 @@ def _read_process(path: Path) -> Process:
 
 
 class Store:
+    """One run."""
+
     def __init__(
-        self, database: duckdb.DuckDBPyConnection, recording: Recording, sealed: Sequence[Path]
+        self, database: duckdb.DuckDBPyConnection, recording: Recording, sealed: Sequence[Path], code: Path
     ) -> None:
         """`sealed` has one folder for each stream of the recording."""
         self.database = database
+        self.code = code
+        self.runs = {recording.depth: self}  # for the first run, all of the capture's
         self.recording = recording
         self._files = [file for path in sealed for file in folder.listed_files(path)]
         self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
@@ -47,8 +51,13 @@ class Store:
             f"CREATE VIEW {table} AS SELECT *{_DERIVED.get(table, '')} FROM ({self._select(table)})"
             for table in TABLES
         ]
-        alone = "(process, call) IN (SELECT process, call FROM measured)" if self.has("measured") else "false"
+        alone = "(process, call) IN (SELECT process, call FROM measured)" if self.ran_alone else "false"
         database.execute(";".join([*views, _KERNELS.format(alone=alone)]))
+
+    @property
+    def ran_alone(self) -> bool:
+        """Whether launches were made to run alone for their counters."""
+        return self.recording.depth == COUNTERS and self.has("measured")
 
     def has(self, table: str) -> bool:
         return bool(self._files_of(table))
@@ -63,6 +72,15 @@ class Store:
         columns = {**TABLES[table], "process": "VARCHAR"}
         nulls = ", ".join(f'NULL::{sql_type.rstrip("?")} AS "{name}"' for name, sql_type in columns.items())
         return f"SELECT {nulls} WHERE false"
+
+    def tallied_functions(self) -> dict[int, set[str]]:
+        """By cubin."""
+        return {
+            cubin: set(names)
+            for cubin, names in self.rows(
+                "SELECT cubin, list(DISTINCT function) FROM tallies WHERE function NOT NULL GROUP BY cubin"
+            )
+        }
 
     def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.database.execute(query, parameters).fetchall()

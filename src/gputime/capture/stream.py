@@ -16,10 +16,11 @@ Rows = NDArray[np.void]
 # Large enough for Parquet to compress well, small enough that sealing never holds a whole table.
 BATCH_ROWS = 1 << 19
 # An older stream reads as having these tables, empty, with the fields that are asked of an empty one.
-_SINCE_FORMAT_2 = {
+_NEWER_TABLES = {
     "Measured": [["call", "<u8"], ["passes", "<u4"]],
     "Metric": [["call", "<u8"]],
     "Unmeasured": [["name", "<u4"]],
+    "Tally": [["call", "<u8"]],
 }
 
 
@@ -53,8 +54,8 @@ class Stream:
         }
         self._chunks: dict[str, list[tuple[int, int]]] = {name: [] for name in self._types}
         self.finished = self._index(HEAD.size + layout_bytes, size) and bool(finished)
-        for name in _SINCE_FORMAT_2.keys() - self._types.keys():
-            self._types[name], self._chunks[name] = _row_type(_SINCE_FORMAT_2[name]), []
+        for name in _NEWER_TABLES.keys() - self._types.keys():
+            self._types[name], self._chunks[name] = _row_type(_NEWER_TABLES[name]), []
         self.strings = self.table("strings").tobytes().decode(errors="backslashreplace").split("\0")
 
     def _index(self, offset: int, size: int) -> bool:

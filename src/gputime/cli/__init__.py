@@ -39,39 +39,54 @@ def gputime() -> None:
 @click.option(
     "--metrics", metavar="NAME|SET,...", multiple=True, help="The same, with these. See gputime metrics."
 )
+@click.option("--instructions", is_flag=True, help="Count each instruction exactly, on a few launches.")
+@click.option("--hotspots", is_flag=True, help="Sample the time and the stalls at each instruction and line.")
 @click.option("--kernel", metavar="REGEX", help="Measure only kernels in whose name this is found.")
 @click.option("--range", "in_range", metavar="NAME", help="Measure only inside NVTX ranges of this name.")
 @click.option(
     "--skip", type=click.IntRange(0), metavar="N", help="Pass over N launches of each kernel and shape."
 )
-@click.option("--launches", metavar="N|all", help="Measure this many of each kernel and shape.  [default: 3]")
+@click.option(
+    "--launches",
+    metavar="N|all",
+    help="Measure this many of each kernel and shape.  [default: 3; all for --hotspots]",
+)
 @click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARG...]", type=click.UNPROCESSED)
 def run(
-    output: Path | None, force: bool, quiet: bool, no_sampling: bool, command: tuple[str, ...], **depth: Any
+    output: Path | None, force: bool, quiet: bool, no_sampling: bool, command: tuple[str, ...], **choices: Any
 ) -> None:
     """Run a program and report on stderr (the default).
 
     The program keeps its input, output, signals and exit status. GPUTIME_OPTIONS may hold these options too.
     """
-    from gputime.cli.run import counters_asked, run_and_report
+    from gputime.cli.run import depths_asked, run_and_report
     from gputime.record.recorder import Options
 
-    run_and_report(
-        command, sys.stderr, Options(output, force, not no_sampling, counters_asked(**depth)), quiet
-    )
+    flags = {name: choices.pop(name) for name in ("counters", "instructions", "hotspots")}
+    depths = depths_asked(flags, **choices)
+    run_and_report(command, sys.stderr, Options(output, force, not no_sampling), depths, quiet)
 
 
 @gputime.command()
 @click.argument("capture", required=False, type=_PATH)
-@click.option("--by", type=click.Choice(["kernel", "launch"]), help="List every kernel, or every launch.")
+@click.option(
+    "--by",
+    type=click.Choice(["kernel", "launch", "sm", "opcode", "line", "ptx", "instruction"]),
+    help="A row for each of these; line is the source view.",
+)
 @click.option("--kernel", metavar="REGEX", help="Only kernels in whose name this is found.")
+@click.option(
+    "--heat", metavar="MEASURE", help="What the bars of the source view show, such as warp or samples."
+)
 @click.option("--format", "form", type=_FORMATS, default="text")
 @click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
-def report(capture: Path | None, by: str | None, kernel: str | None, form: str, output: Path | None) -> None:
+def report(
+    capture: Path | None, by: str | None, kernel: str | None, heat: str | None, form: str, output: Path | None
+) -> None:
     """Show a capture: by default, the newest in this folder."""
     from gputime.cli.report import show_report
 
-    show_report(capture, by, kernel, form, output)
+    show_report(capture, by, kernel, heat, form, output)
 
 
 @gputime.command()
@@ -81,12 +96,29 @@ def report(capture: Path | None, by: str | None, kernel: str | None, form: str, 
 def query(capture: Path, sql: str, form: str) -> None:
     """Run SQL on a capture.
 
-    The tables are kernels (a row for each launch), copies, calls, allocations, samples, counter_samples
-    and metrics.
+    The tables are kernels (a row for each launch), copies, calls, allocations, samples, counter_samples,
+    metrics and instructions.
     """
     from gputime.cli.report import show_query
 
     show_query(capture, sql, form)
+
+
+@gputime.command()
+@click.argument("binary", type=_PATH)
+@click.option(
+    "--kernel", metavar="REGEX", help="Only kernels in whose name this is found, with their listing."
+)
+@click.option("--arch", metavar="ARCH", help="Only this, such as sm_90, or compute_90 for PTX.")
+@click.option("--format", "form", type=_FORMATS, default="text")
+def inspect(binary: Path, kernel: str | None, arch: str | None, form: str) -> None:
+    """Count the instructions and resources of a binary's kernels, with no GPU.
+
+    BINARY is an executable, a library, an object, a fatbin, a cubin, PTX or a capture.
+    """
+    from gputime.cli.inspect import show_inspection
+
+    show_inspection(binary, kernel, arch, form)
 
 
 @gputime.command()

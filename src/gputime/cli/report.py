@@ -1,6 +1,7 @@
 """`gputime report` and `gputime query`."""
 
 import json
+import re
 from pathlib import Path
 
 import duckdb
@@ -9,38 +10,64 @@ from gputime.analysis.gaps import gaps_of
 from gputime.analysis.kernels import matching
 from gputime.analysis.launches import launches_of
 from gputime.analysis.measured import RAN_ALONE
+from gputime.analysis.sms import sm_rows
 from gputime.analysis.summary import summarise
 from gputime.capture import folder
+from gputime.capture.schema import HOTSPOTS, INSTRUCTIONS
 from gputime.capture.store import Store
 from gputime.cli.output import complain, destination, width_of
 from gputime.errors import GputimeError
 from gputime.loading import opened
+from gputime.views.instruction_table import sm_lines
 from gputime.views.rows import summary_rows, write_rows
 from gputime.views.screen import screen
+
+_LISTINGS = ("line", "ptx", "instruction")
 
 
 def _warn_of_gaps(store: Store) -> None:
     """For output that has no place of its own for them."""
     for gap in gaps_of(store):
         complain(f"Incomplete capture. {gap}")
-    if store.has("measured"):
+    if store.ran_alone:
         complain(RAN_ALONE)
 
 
 def show_report(
-    capture: Path | None, by: str | None, pattern: str | None, form: str, output: Path | None
+    capture: Path | None,
+    by: str | None,
+    pattern: str | None,
+    heat: str | None,
+    form: str,
+    output: Path | None,
 ) -> None:
+    by = by or ("line" if heat is not None else None)
+    if heat is not None and by not in _LISTINGS:
+        raise GputimeError(f"--heat is for --by {', '.join(_LISTINGS)}. Leave it out, or choose one of them.")
     with opened(capture or folder.newest(Path())) as store, destination(output) as out:
         symbols = None if pattern is None else matching(store, pattern)
-        if by == "launch" or form == "csv":
+        if by not in (None, "kernel") or form == "csv":
             _warn_of_gaps(store)
+        if by in ("opcode", *_LISTINGS):
+            from gputime.cli.code_report import show_code
+
+            return show_code(store, symbols, by or "", heat, form, out)
         if by == "launch":
             return write_rows(store.database, launches_of(store, symbols), form, out)
         summary = summarise(store)
         if symbols is not None:
             summary.kernels = [kernel for kernel in summary.kernels if kernel.mangled_name in symbols]
+            summary.hotspots = [spot for spot in summary.hotspots if spot.mangled_name in symbols]
+            own = [finding for kernel in summary.kernels for finding in kernel.findings]
+            summary.findings = [
+                one for one in summary.findings if one in own or "address" not in one.evidence
+            ]
             summary.copies = []
-        if form == "json":
+        if by == "sm" and form == "text":
+            out.writelines(f"{line}\n" for line in sm_lines(sm_rows(store.database, summary), width_of(out)))
+        elif by == "sm":
+            write_rows(store.database, sm_rows(store.database, summary), form, out)
+        elif form == "json":
             out.write(json.dumps(summary, default=vars, indent=2) + "\n")
         elif form == "csv":
             write_rows(store.database, summary_rows(store.database, summary), form, out)
@@ -51,13 +78,21 @@ def show_report(
 def show_query(capture: Path, sql: str, form: str) -> None:
     with opened(capture) as store, destination(None) as out:
         _warn_of_gaps(store)
+        if re.search(r"\binstructions\b", sql, re.IGNORECASE) and store.runs.keys() & {
+            INSTRUCTIONS,
+            HOTSPOTS,
+        }:
+            from gputime.cli.code_report import add_instructions_table
+
+            add_instructions_table(store)
         try:
             if (rows := store.sql(sql)) is not None:  # a statement such as COPY gives no rows
                 write_rows(store.database, rows, form, out)
         except duckdb.Error as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split()).rstrip(".")
             tables = (
-                "The tables are kernels, copies, calls, allocations, samples, counter_samples and metrics; "
-                "DESCRIBE kernels lists a table's columns."
+                "The tables are kernels, copies, calls, allocations, samples, counter_samples, metrics "
+                "and, after --instructions or --hotspots, instructions; DESCRIBE kernels lists a table's "
+                "columns."
             )
             raise GputimeError(f"The query failed. {cause}. {tables}") from error

@@ -1,17 +1,31 @@
 """What a run is to measure beyond the trace."""
 
+import os
 import re
+import stat
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-# Launches of each kernel and shape, after its cold first one.
+from gputime.capture.schema import COUNTERS, HOTSPOTS
+from gputime.errors import GputimeError
+
+# Launches of each kernel and shape; under --counters, after its cold first one.
 FEW_LAUNCHES = 3
+_RANK_COUNTS = (
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+    "WORLD_SIZE",
+)
 
 
 @dataclass
-class Counters:
-    """`--counters`: which metrics beyond the default set, and of which launches."""
+class Depth:
+    """One of the depths, and which launches it measures."""
 
-    metrics: list[str] = field(default_factory=list)
+    name: str
+    metrics: list[str] = field(default_factory=list)  # beyond the default set of --counters
     kernel: re.Pattern[str] | None = None
     range: str | None = None
     skip: int | None = None
@@ -20,7 +34,12 @@ class Counters:
     @property
     def drops_cold(self) -> bool:
         """A first launch is measured in case it stays the only one, and dropped if more come."""
-        return self.skip is None and self.launches is not None
+        return self.name == COUNTERS and self.skip is None and self.launches is not None
+
+    @property
+    def chooses_launches(self) -> bool:
+        """If not, all are sampled, and the samples are narrowed to the kernels afterwards."""
+        return self.name != HOTSPOTS or (self.range, self.skip, self.launches) != (None, None, None)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -28,3 +47,22 @@ class Counters:
         first, never = self.skip or 0, 1 << 63
         end = never if self.launches is None else first + self.launches + self.drops_cold
         return min(first, never), min(end, never)
+
+
+def input_position(environment: Mapping[str, str]) -> int | None:
+    """For a program that is to run several times: where its input file begins. Raises if it cannot."""
+    one_each = "Ask for one depth at a time"
+    if any(environment.get(name, "1") != "1" for name in _RANK_COUNTS):
+        raise GputimeError(
+            f"Each depth runs the program anew, which one rank of a job cannot do. {one_each}."
+        )
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return None
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+        raise GputimeError(
+            f"Each depth runs the program anew, and piped input can be read only once. {one_each}, or give "
+            "the input as < FILE or < /dev/null."
+        )
+    return os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None

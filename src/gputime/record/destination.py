@@ -16,18 +16,22 @@ from gputime.errors import GputimeError
 class Destination:
     """`capture` is None if no disk has room: the program then runs unrecorded."""
 
-    def __init__(self, asked: Path | None, force: bool, recording: Recording) -> None:
+    def __init__(self, asked: Path | None, force: bool, recording: Recording, joins: bool = False) -> None:
+        """With `joins`, `asked` is the capture of this command's earlier runs."""
         self.capture: Path | None = None
         self._recording = recording
         self._replaced: Path | None = None
-        self._subfolder = f"recorder-{os.getpid()}"
+        self._joins = joins
+        self._subfolder = f"recorder-{os.getpid()}" + f"-{recording.depth}" * joins
         wanted = asked or Path(folder.default_name(recording.program))
         try:
-            if asked:
+            if asked and not joins:
                 self._clear(asked, force)
             self._create(wanted)
         except OSError as error:
             self._restore(wanted)
+            if joins:
+                raise GputimeError(f"{asked} cannot be added to: {error.strerror}.") from error
             if asked and error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise GputimeError(
                     f"{asked} cannot be created: {error.strerror}. Give -o a path in a folder that you can "
@@ -57,7 +61,7 @@ class Destination:
         real.mkdir(mode=0o700, exist_ok=True)
         real.chmod(0o700)
         # Of two runs that are given one name at one moment, only the first gets this file.
-        (real / folder.MANIFEST).touch(exist_ok=False)
+        (real / folder.MANIFEST).touch(exist_ok=self._joins)
         self.capture = path
         folder.write_manifest(real)
         self.streams.mkdir(mode=0o700)
@@ -78,7 +82,7 @@ class Destination:
 
     def _restore(self, wanted: Path) -> None:
         if self.capture:
-            shutil.rmtree(self.capture.resolve(), ignore_errors=True)
+            shutil.rmtree(self.streams if self._joins else self.capture.resolve(), ignore_errors=True)
         if self._replaced:
             self._replaced.rename(wanted.resolve())
         self.capture = self._replaced = None

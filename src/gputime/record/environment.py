@@ -8,7 +8,7 @@ from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
 
 INJECTION = "CUDA_INJECTION64_PATH"
 _COLLECTOR, _SHIM = "libgputime.so", "libgputime_shim.so"
-_OF_ONE_RUN = ("GPUTIME_RECORDER", "GPUTIME_COUNTERS", "GPUTIME_RANGE")
+_OF_ONE_RUN = ("GPUTIME_RECORDER", "GPUTIME_DEPTH", "GPUTIME_RANGE")
 _DRIVER_NODES = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg")  # the last is WSL's
 
 

@@ -1,4 +1,4 @@
-"""The recorder's part in `--counters`: which kernels, which counters, and when to give up."""
+"""The recorder's part in a depth: which kernels, which counters, and when to give up."""
 
 import contextlib
 import re
@@ -7,30 +7,24 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from gputime.capture.schema import Recording
+from gputime.capture import folder
+from gputime.capture.schema import COUNTERS, HOTSPOTS, Recording
 from gputime.errors import GputimeError
 from gputime.native import native_file
-from gputime.record.depth import Counters
+from gputime.record.depth import Depth
+from gputime.record.jit_sources import keeping_sources
+from gputime.record.patience import Patience
+from gputime.record.pc_sampling import PcSampling
 from gputime.record.questions import Questions
 from gputime.record.strangers import STRANGER, has_strangers
 from gputime.record.threads import signals_blocked, start_thread
 from gputime.record.turns import take_turn
-from gputime.vendors.nvidia import perfworks, plan
-from gputime.vendors.symbols import demangled
+from gputime.vendors.nvidia import perfworks, plan, tallies
+from gputime.vendors.symbols import demangled, matches
 
-PATIENCE = "GPUTIME_STALL_SECONDS"
-_PATIENCE_S = 60.0
 _MOST_METRICS = 300
-_SPEAK_UP_S = 10.0
 _TURN_WAIT_S = 60.0
 _COMMUNICATION = re.compile(r"nccl|nvshmem|cross_device_reduce|deep_ep|mscclpp", re.IGNORECASE)
-
-
-def _patience_s(environment: Mapping[str, str]) -> float:
-    typed = environment.get(PATIENCE, "").strip()
-    if typed and not typed.isdecimal():
-        raise GputimeError(f"{PATIENCE} is '{typed}'. Give it whole seconds, or 0 for no limit.")
-    return float(typed or _PATIENCE_S) or float("inf")
 
 
 def known_metrics(typed: list[str]) -> list[str]:
@@ -51,28 +45,39 @@ def known_metrics(typed: list[str]) -> list[str]:
 class Measuring:
     def __init__(
         self,
-        counters: Counters,
+        depth: Depth,
         recording: Recording,
         environment: Mapping[str, str],
         say: Callable[[str], None],
     ) -> None:
-        self._counters, self._recording, self._say = counters, recording, say
-        self._patience_s = _patience_s(environment)
+        self._depth, self._recording, self._say = depth, recording, say
+        recording.depth, recording.drops_cold, recording.metrics = depth.name, depth.drops_cold, depth.metrics
+        recording.chooses_launches = depth.chooses_launches
+        recording.kernel = depth.kernel.pattern if depth.kernel and not depth.chooses_launches else None
+        self._sampling = PcSampling(environment) if depth.name == HOTSPOTS else None
+        recording.sample_cycles = self._sampling.cycles if self._sampling else None
+        self._patience = Patience(recording, environment, say)
         self._planning = threading.Lock()
         self._turns: dict[str, socket.socket | None] = {}
         self._plans: dict[str, list[str]] = {}
-        self._passes = 1
-        self._spoken_of: set[str] = set()
         self._questions = Questions(
-            kernel=self._kernel, plan=self._plan, alone=self._alone, stalled=self._stalled
+            kernel=self._kernel,
+            plan=self._plan,
+            sample=self._sample,
+            alone=self._alone,
+            stalled=self._patience.stalled,
         )
-        self.environment = {"GPUTIME_RECORDER": self._questions.address, "GPUTIME_COUNTERS": "1"}
-        if counters.range is not None:
-            self.environment["GPUTIME_RANGE"] = counters.range
+        self.environment = {"GPUTIME_RECORDER": self._questions.address, "GPUTIME_DEPTH": depth.name}
+        if depth.name != COUNTERS:
+            self.environment |= keeping_sources(environment)
+        if depth.range is not None:
+            self.environment["GPUTIME_RANGE"] = depth.range
             self.environment["NVTX_INJECTION64_PATH"] = str(native_file("libgputime.so"))
 
     def begin(self, streams: Path) -> None:
         self._streams = streams
+        if self._depth.name != COUNTERS:
+            (streams / folder.CODE).mkdir(mode=0o700)
         start_thread(self._load)
 
     def end(self) -> None:
@@ -83,27 +88,33 @@ class Measuring:
             turn.close()
 
     def _load(self) -> None:
-        """Plans for the chips that NVML suggests, while the program starts."""
+        """Gets ready for the GPUs that NVML suggests, while the program starts."""
         from gputime.vendors.nvidia import nvml
 
         with self._planning, contextlib.suppress(perfworks.CuptiError):  # the plan meets it again
-            for chip in nvml.chips():
+            for chip in nvml.chips() if self._depth.name == COUNTERS else ():
                 self._cuda_plan(chip)
+            if self._sampling and len(gpus := list(nvml.gpus())) == 1:
+                self._turns[gpus[0]] = take_turn(gpus[0], 0)
+                if self._turns[gpus[0]]:
+                    self._sampling.obstacle(gpus[0])
+                else:
+                    del self._turns[gpus[0]]
 
     def _cuda_plan(self, chip: str) -> list[str]:
         if chip not in self._plans:
             self._plans[chip] = plan.for_cuda(chip, self._recording.metrics)
-            self._passes = max(self._passes, perfworks.passes(chip, self._plans[chip]) or 1)
+            self._patience.passes = max(self._patience.passes, perfworks.passes(chip, self._plans[chip]) or 1)
         return self._plans[chip]
 
     def _kernel(self, symbol: str) -> str:
-        pattern = self._counters.kernel
-        if pattern and not (pattern.search(symbol) or pattern.search(demangled(symbol))):
+        pattern = self._depth.kernel
+        if pattern and not matches(pattern, symbol):
             raise GputimeError("--kernel does not match it.")
         without_parameters = demangled(symbol).replace("(anonymous namespace)", "").partition("(")[0]
         if not pattern and _COMMUNICATION.search(without_parameters):
             raise GputimeError("It waits for other GPUs, and could hang alone. --kernel measures it anyway.")
-        return "{} {}".format(*self._counters.span)
+        return "{} {}".format(*self._depth.span)
 
     def _alone(self, uuid: str) -> None:
         """OpenCL's samples are of the whole GPU."""
@@ -116,10 +127,9 @@ class Measuring:
         if api == "opencl":
             self._alone(uuid)
         with self._planning:
-            if uuid not in self._turns:
-                self._turns[uuid] = take_turn(uuid, 1) or self._wait_for_turn(uuid)
-            if not self._turns[uuid]:
-                raise GputimeError("Another run of gputime kept the counters. Try again when it has ended.")
+            self._require_turn(uuid)
+            if self._depth.name != COUNTERS:
+                return " ".join(tallies.COUNTS)
             try:
                 if api == "opencl":
                     return " ".join(plan.for_opencl(chip, self._recording.metrics))
@@ -127,29 +137,18 @@ class Measuring:
             except perfworks.CuptiError as error:
                 raise GputimeError(str(error)) from error
 
+    def _sample(self, uuid: str, pid: str) -> str:
+        assert self._sampling
+        with self._planning:
+            self._require_turn(uuid)
+            return f"{self._sampling.period_for(uuid, int(pid))} {self._depth.chooses_launches:d}"
+
+    def _require_turn(self, uuid: str) -> None:
+        if uuid not in self._turns:
+            self._turns[uuid] = take_turn(uuid, 1) or self._wait_for_turn(uuid)
+        if not self._turns[uuid]:
+            raise GputimeError("Another run of gputime kept the counters. Try again when it has ended.")
+
     def _wait_for_turn(self, uuid: str) -> socket.socket | None:
         self._say(f"Another run of gputime has this GPU's counters. Waiting up to {_TURN_WAIT_S:.0f} s.")
         return take_turn(uuid, _TURN_WAIT_S)
-
-    def _stalled(self, awaited: str, symbol: str, waited_ns: str) -> str | None:
-        """Gives the reason to give up, once it is time to."""
-        seconds, name = int(waited_ns) / 1e9, demangled(symbol)
-        limit_s = self._patience_s * self._passes
-        stalled = f"The launch of {name} has not ended after {seconds:.0f} s alone on the GPU."
-        if awaited == "earlier work":
-            stalled = (
-                f"The work before {name} has not ended after {seconds:.0f} s, so {name} cannot run alone."
-            )
-        if seconds >= limit_s:
-            reason = (
-                f"{stalled} If it waits for another kernel or for the host, measure other kernels, with "
-                f"--kernel. If it is only long, raise {PATIENCE}."
-            )
-            if awaited == "stuck launch":
-                self._recording.failures.append(f"{reason} gputime ended the program.")
-            return reason
-        if seconds >= _SPEAK_UP_S and symbol not in self._spoken_of:
-            self._spoken_of.add(symbol)
-            limit = f" gputime gives up at {limit_s:.0f} s ({PATIENCE})." if limit_s < float("inf") else ""
-            self._say(f"{stalled} If it waits for another kernel, it never will.{limit}")
-        return None

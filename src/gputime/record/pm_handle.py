@@ -39,6 +39,11 @@ class Worker:
                 start_new_session=True,
             )
 
+    def sample(self, uuid: str) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(OSError):  # it has failed, and says why
+            self.process.stdin.write(f"{uuid}\n".encode())
+
     def heard(self, wait_s: float) -> bool:
         """Whether it has spoken. What it says is nothing, or its failure."""
         assert self.process.stdout

@@ -132,15 +132,13 @@ class PmSampling:
         worker.thread = start_thread(self._oversee, worker, uuid, gpu)
 
     def _oversee(self, worker: Worker, uuid: str, gpu: Any) -> None:
-        assert worker.process.stdin
         turn = None
         if gpu and has_strangers(gpu, self._streams):
             worker.failure = STRANGER
         elif gpu and not (turn := take_turn(uuid, _TURN_WAIT_S)):
             worker.failure = "Another run of gputime held this GPU's counters. Run one at a time."
         elif gpu and not self._released:
-            with contextlib.suppress(OSError):  # it has failed, and says why
-                worker.process.stdin.write(f"{uuid}\n".encode())
+            worker.sample(uuid)
             while not worker.failure and not worker.letting_go.is_set() and not worker.settled.is_set():
                 if worker.heard(_WATCH_S / 10):
                     worker.settled.set()

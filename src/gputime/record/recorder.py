@@ -12,7 +12,7 @@ from typing import Protocol
 from gputime.capture import framing
 from gputime.capture.schema import Recording
 from gputime.record.child import Child
-from gputime.record.depth import Counters
+from gputime.record.depth import Depth
 from gputime.record.destination import Destination
 from gputime.record.environment import armed, cuda_missing, other_profiler
 from gputime.record.nvml_sampling import NvmlSampling
@@ -25,7 +25,8 @@ class Options:
     output: Path | None = None
     force: bool = False
     sampling: bool = True
-    counters: Counters | None = None
+    depth: Depth | None = None
+    depths: Sequence[str] = ()  # of all the command's runs, if several; the later ones join `output`
     label: str | None = None  # for the program, in place of its name
 
 
@@ -54,12 +55,11 @@ def _companions(
     options: Options, recording: Recording, environment: Mapping[str, str], say: Callable[[str], None]
 ) -> list[_Companion]:
     companions: list[_Companion] = []
-    if counters := options.counters:
-        from gputime.record.measuring import Measuring, known_metrics
+    if depth := options.depth:
+        from gputime.record.measuring import Measuring
 
-        recording.depth, recording.drops_cold = "counters", counters.drops_cold
-        recording.metrics = known_metrics(counters.metrics) if counters.metrics else []
-        companions.append(Measuring(counters, recording, environment, say))
+        recording.depths = list(options.depths)
+        companions.append(Measuring(depth, recording, environment, say))
     elif options.sampling and not other_profiler(environment):
         try:
             companions.append(PmSampling(recording, environment))
@@ -91,7 +91,7 @@ def recorded(
     companions = _companions(options, recording, environment, say)
 
     recording.start_monotonic_ns, recording.start_realtime_ns = time.monotonic_ns(), time.time_ns()
-    destination = Destination(options.output, options.force, recording)
+    destination = Destination(options.output, options.force, recording, recording.depth in options.depths[1:])
     with destination.undone_on_error():
         if destination.capture:
             environment = armed(environment, destination.streams)

@@ -16,14 +16,14 @@ def recorded_pids(streams: Path) -> set[int]:
     return {int(pid) for api, pid, *_ in names if api in ("cuda", "opencl")}
 
 
-def _living(pids: set[int]) -> set[int]:
+def living(pids: set[int]) -> set[int]:
     return {pid for pid in pids if Path(f"/proc/{pid}").exists()}
 
 
-def are_strangers(listed: set[int], recorded: set[int], living: int, on_host: bool) -> bool:
+def are_strangers(listed: set[int], recorded: set[int], alive: int, on_host: bool) -> bool:
     if on_host or listed & recorded:
         return bool(listed - recorded)
-    return len(listed) > living  # in a container, NVML may give the host's ids
+    return len(listed) > alive  # in a container, NVML may give the host's ids
 
 
 def has_strangers(gpu: Any, streams: Path) -> bool:
@@ -31,7 +31,7 @@ def has_strangers(gpu: Any, streams: Path) -> bool:
 
     namespace = Path("/proc/self/ns/pid")
     on_host = namespace.exists() and namespace.stat().st_ino == _HOST_NAMESPACE
-    living = set() if on_host else _living(recorded_pids(streams))  # one may end while NVML answers
+    alive = set() if on_host else living(recorded_pids(streams))  # one may end while NVML answers
     listed = nvml.pids_on(gpu)
     recorded = recorded_pids(streams)
-    return are_strangers(listed, recorded, 0 if on_host else len(living | _living(recorded)), on_host)
+    return are_strangers(listed, recorded, 0 if on_host else len(alive | living(recorded)), on_host)

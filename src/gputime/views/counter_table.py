@@ -7,7 +7,7 @@ from gputime import units
 from gputime.analysis.results import Kernel, Summary
 from gputime.vendors.nvidia.metrics import metric
 from gputime.views.kernel_table import rows_shown
-from gputime.views.terminal import aligned, fitted, labelled, printable, wrapped
+from gputime.views.terminal import labelled, printable, table, wrapped
 
 _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "alone": ("time_ns", units.duration),
@@ -52,15 +52,17 @@ def counter_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     if not measured:
         return []
     launches, calls = (
-        sum(getattr(kernel, name) for kernel in summary.kernels) for name in ("measured_launches", "calls")
+        sum(kernel.measured_launches for kernel in measured),
+        sum(kernel.calls for kernel in summary.kernels),
     )
     how = "once" if summary.passes == 1 else f"in {summary.passes} passes"
     lead = f"Means a launch, from {launches:,} of {units.count(calls, 'launch', 'launches')}, each run {how}."
     shown = measured[: rows_shown(len(measured), whole)]
-    rows, widths, gap = fitted(
-        [["measured", *_COLUMNS, "kernel"], *map(_cells, shown)], None if whole else width
+    head, *body = table(
+        [["measured", *_COLUMNS, "kernel"], *map(_cells, shown)],
+        (len(_COLUMNS) + 1,),
+        None if whole else width,
     )
-    head, *body = aligned(rows, widths, left=(len(_COLUMNS) + 1,), gap=gap)
     lines = [*wrapped(lead, width), "", head]
     for kernel, line in zip(shown, body, strict=True):
         lines += [line, *wrapped(kernel.verdict.message if kernel.verdict else "", width, "    ↳ ")]

@@ -4,6 +4,7 @@ import math
 
 from gputime import units
 from gputime.analysis.results import Copies, Kernel, Summary
+from gputime.views.hotspot_table import stall_words
 from gputime.views.overview import dram_share, sm_parts
 from gputime.views.terminal import aligned, fitted, labelled, printable, wrapped
 
@@ -21,11 +22,12 @@ def rows_shown(count: int, whole: bool) -> int:
 
 
 def _cells(work: Kernel | Copies, total_ns: int) -> list[str]:
+    gpu_ns = work.gpu_ns or 0
     cells = [
-        units.percent(work.gpu_ns / max(total_ns, 1)),
-        units.duration(work.gpu_ns),
+        units.percent(gpu_ns / total_ns),
+        units.duration(gpu_ns),
         f"{work.calls:,}",
-        units.duration(work.gpu_ns / work.calls),
+        units.duration(gpu_ns / work.calls),
         "-" if work.cpu_ns is None else units.duration(work.cpu_ns),
     ]
     if isinstance(work, Copies):
@@ -54,11 +56,12 @@ def _worth_advice(kernel: Kernel, summary: Summary) -> bool:
 def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     """`whole` gives every row, name and piece of advice, however long."""
     works: list[Kernel | Copies] = [*summary.kernels, *summary.copies]
-    works.sort(key=lambda work: -work.gpu_ns)
+    works.sort(key=lambda work: -(work.gpu_ns or 0))
     if not works:
         return []
     shown = works[: rows_shown(len(works), whole)]
-    cells = [_HEAD, *(_cells(work, summary.totals.gpu_ns) for work in shown)]
+    total_ns = summary.totals.gpu_ns or 1
+    cells = [_HEAD, *(_cells(work, total_ns) for work in shown)]
     rows, widths, gap = fitted(cells, None if whole else width)
     head, *body = aligned(rows, widths, left=(6, 7), gap=gap)
     low = [
@@ -70,6 +73,10 @@ def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     lines = [head]
     for work, line in zip(shown, body, strict=True):
         lines += [line, *wrapped(advice.get(id(work), ""), width, "    ↳ ")]
+        if whole and isinstance(work, Kernel) and work.stalls:
+            lines += wrapped(
+                f"{units.count(work.samples or 0, 'sample')}: {stall_words(work.stalls)}", width, "    ↳ "
+            )
         if whole and isinstance(work, Kernel) and work.sampled:
             parts = [
                 f"{units.count(work.sampled.samples, 'sample')} inside it:",
@@ -77,9 +84,9 @@ def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
             ]
             lines += labelled("    ↳ ", [*parts, dram_share(work.sampled, "DRAM ")], width)
     if rest := works[len(shown) :]:
-        rest_ns = sum(work.gpu_ns for work in rest)
+        rest_ns = sum(work.gpu_ns or 0 for work in rest)
         last = [
-            units.percent(rest_ns / max(summary.totals.gpu_ns, 1)),
+            units.percent(rest_ns / total_ns),
             units.duration(rest_ns),
             f"in {len(rest):,} more: gputime report --by kernel",
         ]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gputime import units
-from gputime.analysis.results import Device, Sampled, Summary
+from gputime.analysis.results import Sampled, Summary, TimedDevice
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_LENGTH = 20
@@ -25,14 +25,14 @@ def _share_over_time(share: float, over_time: Sequence[float | None], least: flo
     return f"{units.percent(share):<4} {_spark(over_time, least)}"
 
 
-def _busy(device: Device) -> list[str]:
+def _busy(device: TimedDevice) -> list[str]:
     return [
         _share_over_time(device.busy_share, device.busy_over_time),
         units.duration(device.busy_ns),
     ]
 
 
-def _idle(device: Device) -> list[str]:
+def _idle(device: TimedDevice) -> list[str]:
     if not device.busy_ns:
         return []
     return [
@@ -78,7 +78,7 @@ def _host(summary: Summary) -> list[str]:
     return parts
 
 
-def _readings(device: Device) -> list[str]:
+def _readings(device: TimedDevice) -> list[str]:
     if not (samples := device.samples):
         return []
     peaks = [
@@ -108,7 +108,7 @@ def dram_share(sampled: Sampled, label: str) -> str:
     return "" if sampled.dram_use is None else f"{label}{units.percent(sampled.dram_use)} of peak"
 
 
-def _counters(device: Device) -> list[tuple[str, list[str]]]:
+def _counters(device: TimedDevice) -> list[tuple[str, list[str]]]:
     if not (sampled := device.counters):
         return []
     rows = []
@@ -160,7 +160,7 @@ def _cycles(summary: Summary) -> list[str]:
     return [*parts, "(~ is estimated)" if "~" in "".join(parts) else ""]
 
 
-def _devices(devices: list[Device]) -> list[tuple[str, list[str]]]:
+def _devices(devices: list[TimedDevice]) -> list[tuple[str, list[str]]]:
     if len(devices) == 1:
         device = devices[0]
         return [
@@ -181,9 +181,9 @@ def _devices(devices: list[Device]) -> list[tuple[str, list[str]]]:
 def overview(summary: Summary) -> list[tuple[str, list[str]]]:
     """Each line's label and parts. Where launches ran alone, none that depends on the program's timing."""
     rows = [("Memory", _memory(summary))]
-    if not summary.passes:
+    if summary.keeps_timing:
         timing = [("Host", _host(summary)), ("Wall", _wall(summary)), ("Cycles", _cycles(summary))]
-        rows = [*_devices(summary.devices), *rows, *timing]
+        rows = [*_devices(summary.timed_devices), *rows, *timing]
     if failed := sum(error.calls for error in summary.errors if not error.harmless):
         rows.append(("Errors", [f"{units.count(failed, 'call')} failed", "all are listed by --format json"]))
     return rows

@@ -11,7 +11,8 @@ from typing import Any, TextIO
 import duckdb
 
 from gputime.analysis.results import Summary
-from gputime.capture.parquet import quoted_path
+from gputime.capture.parquet import identifier, quoted_path
+from gputime.capture.schema import COUNTERS, DEFAULT, HOTSPOTS
 from gputime.views.terminal import aligned, printable, widths_of
 
 _BATCH_ROWS = 2048
@@ -37,21 +38,21 @@ _SUMMARY_COLUMNS = [
 ]
 
 
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def summary_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckdb.DuckDBPyRelation:
     """A row for each kernel, then one for each direction of copies."""
     works: list[dict[str, Any]] = [{"kind": "kernel", **vars(kernel)} for kernel in summary.kernels]
     works += [{"kind": "copy", "name": copy.direction, **vars(copy)} for copy in summary.copies]
     values = {name: [work.get(name) for work in works] for name in _SUMMARY_COLUMNS}
-    if summary.depth == "counters":
+    if summary.depth != DEFAULT:
         values |= {name: [work.get(name) for work in works] for name in ("measured_launches", "unmeasured")}
+    if COUNTERS in summary.depths:
         values["bound"] = [verdict.bound if (verdict := work.get("verdict")) else None for work in works]
-        for name in dict.fromkeys(name for kernel in summary.kernels for name in kernel.metrics):
-            values[name] = [work.get("metrics", {}).get(name) for work in works]
-    columns = ", ".join(f"unnest(${number}) AS {_identifier(name)}" for number, name in enumerate(values, 1))
+    if HOTSPOTS in summary.depths:
+        values["samples"] = [work.get("samples") for work in works]
+    for group, prefix in (("metrics", ""), ("instructions", "instructions_"), ("stalls", "stall_")):
+        for name in dict.fromkeys(name for work in works for name in work.get(group) or ()):
+            values[prefix + name] = [(work.get(group) or {}).get(name) for work in works]
+    columns = ", ".join(f"unnest(${number}) AS {identifier(name)}" for number, name in enumerate(values, 1))
     database.execute(f"CREATE OR REPLACE TEMP TABLE summary_rows AS SELECT {columns}", list(values.values()))
     return database.table("summary_rows")
 
@@ -81,7 +82,7 @@ def _inert(position: int, name: str, kind: Any) -> str:
             rf"regexp_replace(regexp_replace({value}::VARCHAR, '\p{{Cc}}', '�', 'g'), '{_FORMULA}', '''\1')"
         )
     header = re.sub(_FORMULA, r"'\1", printable(name))
-    return f"{value} AS {_identifier(header)}"
+    return f"{value} AS {identifier(header)}"
 
 
 def write_rows(

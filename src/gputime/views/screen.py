@@ -3,6 +3,8 @@
 from gputime import units
 from gputime.analysis.results import Summary
 from gputime.views.counter_table import counter_lines, unmeasured_lines
+from gputime.views.hotspot_table import hotspot_lines
+from gputime.views.instruction_table import instruction_lines
 from gputime.views.kernel_table import table_lines
 from gputime.views.overview import overview
 from gputime.views.terminal import labelled, wrapped
@@ -42,8 +44,8 @@ def screen(summary: Summary, width: int = 80, whole: bool = False) -> str:
                 for line in labelled(label.ljust(_LABEL), parts, width)
             ]
         )
-    sections.append((counter_lines if summary.passes else table_lines)(summary, width, whole))
-    sections.append(unmeasured_lines(summary, width, whole))
+    tables = [counter_lines, instruction_lines, hotspot_lines, unmeasured_lines]
+    sections += [lines(summary, width, whole) for lines in [table_lines] * summary.keeps_timing + tables]
     if not summary.kernels and not summary.copies and summary.complete:
         sections.append(wrapped(_NO_WORK if summary.devices else _NO_WORK + _NO_DEVICE, width))
     sections.append([line for finding in summary.findings for line in wrapped(finding.message, width, "* ")])

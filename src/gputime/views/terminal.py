@@ -1,5 +1,6 @@
 """Text that is safe and tidy in a terminal."""
 
+import math
 import os.path
 import textwrap
 from collections import defaultdict
@@ -70,6 +71,12 @@ def labelled(label: str, parts: list[str], width: int) -> list[str]:
     return lines
 
 
+def bar(share: float, cells: int) -> str:
+    """In eighths of a cell, and never empty for a share that is not."""
+    whole, eighths = divmod(math.ceil(min(share, 1) * cells * 8), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(cells)
+
+
 def widths_of(rows: Iterable[Sequence[str]]) -> list[int]:
     return [max(map(len, column)) for column in zip(*rows, strict=True)]
 
@@ -91,3 +98,9 @@ def aligned(
         f"{{:{'<' if column in left else '>'}{width}}}" for column, width in enumerate(widths)
     )
     return (template.format(*row).rstrip() for row in rows)
+
+
+def table(rows: list[list[str]], left: Container[int], width: int | None = None) -> list[str]:
+    """With a width, the last column is cut to fit it."""
+    rows, widths, gap = fitted(rows, width)
+    return list(aligned(rows, widths, left, gap))

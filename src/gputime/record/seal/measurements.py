@@ -1,4 +1,4 @@
-"""Seals what `--counters` measured: each launch's counters become metrics."""
+"""Seals what a depth measured: counters become metrics, and tallies get their launches' shapes."""
 
 import re
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputime.capture.parquet import Labels, TableWriter
+from gputime.capture.parquet import NULL, Columns, Labels, TableWriter
 from gputime.capture.schema import Recording
 from gputime.capture.stream import Rows, Stream
 from gputime.vendors.nvidia.formulas import TIME, evaluate
 from gputime.vendors.nvidia.metrics import DEFAULT, NAMED, metric
+from gputime.vendors.nvidia.tallies import short_name
+from gputime.vendors.symbols import matches
 
 # Counters start and stop a few cycles apart, so a share can pass the whole by a little.
 _SLACK = 1.05
@@ -24,6 +26,7 @@ def _most(name: str) -> float:
 
 class Measurements:
     def __init__(self, stream: Stream) -> None:
+        self._stream = stream
         self._measured = np.sort(stream.table("Measured"), order="call")
         self.passes = int(self._measured["passes"].max(initial=0)) if stream.count("Metric") else 0
         self.implausible: list[str] = []
@@ -56,7 +59,32 @@ class Measurements:
     def ran_alone(self, calls: NDArray[Any]) -> NDArray[np.bool_]:
         return self._find(calls)[1]
 
+    def _write_tallies(self, writer: TableWriter, pattern: str | None) -> None:
+        """Those of launches that a cut stream has lost are left out."""
+        strings = self._stream.strings
+        launched = np.unique(self._stream.table("Shape")["name"]).tolist() if pattern else []
+        unwanted = {
+            strings[name] for name in launched if not matches(re.compile(pattern or ""), strings[name])
+        }
+        for rows in self._stream.batches("Tally"):
+            positions, found = self._find(rows["call"])
+            shapes = np.append(self._shapes, NULL)[np.where(found, positions, -1)]
+            kept = (rows["call"] == 0) | (shapes != NULL)
+            kept &= ~Labels(rows["function"], strings).is_one_of(unwanted)
+            rows = rows[kept]
+            names, name_positions = Labels(rows["name"], strings).compact()
+            columns: Columns = {
+                "shape": shapes[kept],
+                "cubin": rows["binary"],
+                "function": Labels(rows["function"], strings),
+                "address": rows["offset"],
+                "name": Labels(name_positions, [short_name(name) for name in names]),
+                "value": rows["value"],
+            }
+            writer.write("tallies", columns)
+
     def write(self, writer: TableWriter, recording: Recording) -> None:
+        self._write_tallies(writer, recording.kernel)
         if len(self._measured) == 0:
             return
         kept = self._shapes >= 0

@@ -20,6 +20,7 @@ from gputime.record.seal.measurements import Measurements
 from gputime.record.seal.shapes import shape_columns
 from gputime.vendors.calls import memory_pool
 from gputime.vendors.nvidia.refusals import explained
+from gputime.vendors.nvidia.tallies import short_name
 from gputime.vendors.symbols import demangled
 
 
@@ -41,6 +42,8 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
             untimed[demangled(strings[name])] += int(times)
         start_ns = clocks.devices(rows["start_ns"], shapes["device"][rows["shape"]])
         timing = _timing(rows, calls)
+        if stream.api == "cuda" and not recording.timed:
+            timing["gpu_ns"] = np.full(len(rows), NULL)
         timing["cpu_ns"][measurements.ran_alone(rows["call"])] = NULL  # its call waited for it
         writer.write("launches", {"start_ns": start_ns, "shape": rows["shape"], **timing})
     measurements.write(writer, recording)
@@ -84,6 +87,7 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
             strings[name]: explained(strings[reason]) for name, reason in stream.table("Unmeasured").tolist()
         },
         implausible=measurements.implausible,
+        tallied=list(dict.fromkeys(short_name(value) for key, value in notes if key == "tallied")),
     )
 
 

@@ -16,6 +16,8 @@ _FEWEST_LAUNCH_REGISTERS = 16
 
 
 def shape_columns(stream: Stream, shapes: Rows, devices: Devices) -> Columns:
+    registers = shapes["registers"]
+    np.maximum(registers, _FEWEST_LAUNCH_REGISTERS, out=registers, where=registers >= 0)
     names, name_positions = np.unique(shapes["name"], return_inverse=True)
     symbols = [stream.strings[name] or "(unnamed)" for name in names]
     columns: dict[str, NDArray[Any] | Labels] = {
@@ -52,7 +54,7 @@ def _local_bytes(stream: Stream, shapes: Rows) -> NDArray[Any]:
     for name, registers, local_bytes in stream.table("Function").tolist():
         key = (stream.strings[name], max(registers, _FEWEST_LAUNCH_REGISTERS))
         known[key] = local_bytes if known.get(key, local_bytes) == local_bytes else NULL
-    kernels, positions = _distinct(shapes["name"], np.maximum(shapes["registers"], _FEWEST_LAUNCH_REGISTERS))
+    kernels, positions = _distinct(shapes["name"], shapes["registers"])
     found = np.array(
         [known.get((stream.strings[name], registers), NULL) for name, registers in kernels], np.int32
     )

@@ -27,6 +27,8 @@ OWN = {
     "sm_activity_least": Metric(f"sm__cycles_active.min / {_ELAPSED}", "fraction", "That of the idlest SM"),
     "sm_activity_most": Metric(f"sm__cycles_active.max / {_ELAPSED}", "fraction", "That of the busiest SM"),
     "instructions": Metric("sm__inst_executed.sum", "count", "Instructions executed, counted by the warp"),
+    "instructions_least": Metric("sm__inst_executed.min", "count", "Those of the SM that executed fewest"),
+    "instructions_most": Metric("sm__inst_executed.max", "count", "Those of the SM that executed most"),
     "dram_use": Metric(
         f"{_DRAM_BYTES} * 1e9 / ({TIME} * dram_peak_bytes_per_s)", "fraction", "DRAM traffic against its peak"
     ),
@@ -67,6 +69,8 @@ DEFAULT = [
     "sm_activity_most",
     "achieved_occupancy",
     "instructions",
+    "instructions_least",
+    "instructions_most",
     "ipc",
     "dram_read_bytes",
     "dram_write_bytes",
@@ -98,6 +102,8 @@ SAMPLED = [
     "sm_activity_most",
     "achieved_occupancy",
     "instructions",
+    "instructions_least",
+    "instructions_most",
     "ipc",
     "dram_read_bytes",
     "dram_write_bytes",
