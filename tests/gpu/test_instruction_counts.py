@@ -8,7 +8,18 @@ from collections import defaultdict
 import pytest
 
 from peers import WORKLOADS, ncu_instructions
-from support import TESTS, by_name, inspected, one_line, output_of, query, record, rows_of
+from support import (
+    NVIDIA_OPENCL,
+    TESTS,
+    by_name,
+    inspected,
+    one_line,
+    output_of,
+    query,
+    record,
+    rows_of,
+    script,
+)
 
 pytestmark = pytest.mark.gpu
 
@@ -177,3 +188,9 @@ print(flush=True), sys.stdin.read(), perfworks.end_sampler()
         other.stdout.readline()
         sampled = record("--hotspots", program("known"))
     assert sampled.status == 0 and "holds the counters" in sampled.summary["kernels"][0]["unmeasured"]
+
+
+@pytest.mark.parametrize("depth", ["--instructions", "--hotspots"])
+def test_opencl_runs_unmeasured(depth):
+    measured = record(depth, *script("on_opencl", "large_copy(1 << 20, times=2)"), env=NVIDIA_OPENCL)
+    assert measured.status == 0 and "is for CUDA kernels" in measured.summary["kernels"][0]["unmeasured"]

@@ -63,7 +63,7 @@ def _explain(summary: Summary, run: Store) -> None:
         return GRAPH if symbol in from_graphs else _UNCHOSEN
 
     for kernel in left:
-        kernel.unmeasured = reason_for(kernel)
+        kernel.unmeasured = reason_for(kernel) + (f" (--{depth})" if recording.depths else "")
 
 
 def _add_code(summary: Summary, store: Store) -> None:
@@ -79,8 +79,7 @@ def _add_code(summary: Summary, store: Store) -> None:
     if lost := sum(listing.function is None for listing in listings):
         summary.warnings.append(
             f"The code of {units.count(lost, 'function')} could not be saved, so the counts have no SASS "
-            "and no "
-            "lines. Check the free space."
+            "and no lines. Check the free space."
         )
     if not store.recording.timed and summary.kernels:
         summary.warnings.append(UNTIMED)

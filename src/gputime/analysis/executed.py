@@ -64,8 +64,7 @@ def add_instructions(summary: Summary, store: Store, listings: Sequence[Listing]
     if graphs:
         summary.warnings.append(
             f"--instructions sees no kernel of {units.count(graphs, 'graph launch', 'graph launches')}. Run "
-            "the "
-            "program without graphs."
+            "the program without graphs."
         )
     if not by_kernel:
         return

@@ -144,7 +144,10 @@ def _local_memory(summary: Summary) -> Weighed:
 def _waste(summary: Summary) -> list[Finding]:
     found = [finding for kernel in summary.kernels for finding in kernel.findings]
     worst: dict[str, Finding] = {}
-    for finding in sorted(found, key=lambda finding: -finding.evidence["excess_all_launches"]):
+    # One with a line is likely in the user's own code.
+    for finding in sorted(
+        found, key=lambda one: (not one.evidence["file"], -one.evidence["excess_all_launches"])
+    ):
         worst.setdefault(finding.kind, finding)
     return list(worst.values())
 

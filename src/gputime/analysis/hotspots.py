@@ -71,6 +71,6 @@ def add_hotspots(summary: Summary, store: Store, listings: Sequence[Listing]) ->
     if not store.recording.kernel and (share := store.rows(_ELSEWHERE)[0][0] or 0) >= _NOTABLE_ELSEWHERE:
         summary.warnings.append(
             f"{units.percent(share)} of the samples have no place, and their time is shared out among the "
-            "others. "
-            "They fall in functions that were compiled apart (-rdc), or in the tracing of very short warps."
+            "others. They fall in functions that were compiled apart (-rdc), or in the tracing of very short "
+            "warps."
         )

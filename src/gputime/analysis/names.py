@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from pathlib import PurePath
 
 _SHORT_ARGUMENTS = 24
 _NAMESPACE = re.compile(r"\b\w+::")
@@ -62,3 +63,7 @@ def short_names(full_names: Iterable[str]) -> dict[str, str]:
 
 def short_name(full_name: str) -> str:
     return short_names([full_name])[full_name]
+
+
+def place_of(file: str | None, line: int | None, address: int) -> str:
+    return f"{PurePath(file).name} line {line}" if file else f"instruction {address:#06x}"

@@ -1,6 +1,7 @@
 """What a summary holds. These fields are the keys of `report --format json`; docs/report.md explains them."""
 
 import dataclasses
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -273,6 +274,16 @@ class Summary:
     def keeps_timing(self) -> bool:
         """Whether the times are the program's own."""
         return self.depth != INSTRUCTIONS and not (self.depth == COUNTERS and self.passes)
+
+    def narrow_to(self, symbols: Container[str]) -> None:
+        """Keeps these kernels. Totals, and findings on the timing, stay those of the whole run."""
+        others = [
+            one for kernel in self.kernels if kernel.mangled_name not in symbols for one in kernel.findings
+        ]
+        self.findings = [finding for finding in self.findings if finding not in others]
+        self.kernels = [kernel for kernel in self.kernels if kernel.mangled_name in symbols]
+        self.hotspots = [spot for spot in self.hotspots if spot.mangled_name in symbols]
+        self.copies = []
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

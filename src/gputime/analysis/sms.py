@@ -23,12 +23,8 @@ def sm_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckdb.Duc
     for kernel in summary.kernels:
         if shape := next((shape for shape in kernel.shapes if shape.metrics), None):
             row = {column: shape.metrics.get(name) for column, name in _METRICS.items()}
-            sms, total, mean, most = (
-                sm_counts[shape.device],
-                row["instructions_mean"],
-                row["activity_mean"],
-                row["activity_most"],
-            )
+            sms, total = sm_counts[shape.device], row["instructions_mean"]
+            mean, most = row["activity_mean"], row["activity_most"]
             row["instructions_mean"] = total / sms if total is not None and sms else None
             row["imbalance"] = most / mean if most and mean else None
             named = {"kernel": kernel.name, "sms": sms, "measured_launches": shape.measured_launches}
@@ -36,8 +32,7 @@ def sm_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckdb.Duc
     if not rows:
         raise GputimeError(
             "This capture has nothing by SM. Record with --counters, beside --instructions if you like: "
-            "CUPTI's "
-            "instruction counts cannot tell SMs apart."
+            "CUPTI's instruction counts cannot tell SMs apart."
         )
     types = {"kernel": "VARCHAR", "sms": "INTEGER", "measured_launches": "BIGINT"}
     return table_from(database, "sms", types | dict.fromkeys([*_METRICS, "imbalance"], "DOUBLE"), rows)

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
 
 import numpy as np
 
 from gputime import units
 from gputime.analysis.listings import ALL, Counts, Listing
+from gputime.analysis.names import place_of
 from gputime.analysis.results import Finding
 from gputime.vendors.nvidia.code.sass import INSTRUCTION_BYTES
 
@@ -15,10 +15,6 @@ LANES = 32
 # An instruction must take this many times what it needs, and a line waste this share of all that is taken.
 _RATIO = 1.5
 _NOTABLE_SHARE = 0.1
-
-
-def place_of(file: str | None, line: int | None, address: int) -> str:
-    return f"{PurePath(file).name} line {line}" if file else f"instruction {address:#06x}"
 
 
 def _times(ratio: float) -> str:

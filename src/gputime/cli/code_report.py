@@ -80,8 +80,7 @@ def show_code(
     if not listings:
         raise GputimeError(
             f"--by {by} needs kernels that --instructions or --hotspots has measured. Record with one of "
-            "them; "
-            "gputime report says why a kernel was not measured."
+            "them; gputime report says why a kernel was not measured."
         )
     names, counted, heat = _names(store, everything), launches_counted(store), heat_named(everything, heat)
     is_view = form == "text" and by != "opcode"

@@ -46,8 +46,7 @@ def _read_file(inspection: Inspection, path: Path) -> None:
             is_binary = file.read(4) in (MAGIC, b"!<ar")
         raise GputimeError(
             f"{path} has no GPU code. If its kernels are in a library, inspect that; if they are compiled "
-            "as it "
-            "runs, record it with --instructions and inspect the capture."
+            "as it runs, record it with --instructions and inspect the capture."
             if is_binary
             else f"{path} has no GPU code: it is not {_KINDS}. Compile source first, with nvcc -cubin."
         )

@@ -56,13 +56,7 @@ def show_report(
             return write_rows(store.database, launches_of(store, symbols), form, out)
         summary = summarise(store)
         if symbols is not None:
-            summary.kernels = [kernel for kernel in summary.kernels if kernel.mangled_name in symbols]
-            summary.hotspots = [spot for spot in summary.hotspots if spot.mangled_name in symbols]
-            own = [finding for kernel in summary.kernels for finding in kernel.findings]
-            summary.findings = [
-                one for one in summary.findings if one in own or "address" not in one.evidence
-            ]
-            summary.copies = []
+            summary.narrow_to(symbols)
         if by == "sm" and form == "text":
             out.writelines(f"{line}\n" for line in sm_lines(sm_rows(store.database, summary), width_of(out)))
         elif by == "sm":
@@ -78,10 +72,8 @@ def show_report(
 def show_query(capture: Path, sql: str, form: str) -> None:
     with opened(capture) as store, destination(None) as out:
         _warn_of_gaps(store)
-        if re.search(r"\binstructions\b", sql, re.IGNORECASE) and store.runs.keys() & {
-            INSTRUCTIONS,
-            HOTSPOTS,
-        }:
+        has_code = store.runs.keys() & {INSTRUCTIONS, HOTSPOTS}
+        if has_code and re.search(r"\binstructions\b", sql, re.IGNORECASE):  # it takes a disassembly
             from gputime.cli.code_report import add_instructions_table
 
             add_instructions_table(store)

@@ -57,6 +57,7 @@ class Measuring:
         self._sampling = PcSampling(environment) if depth.name == HOTSPOTS else None
         recording.sample_cycles = self._sampling.cycles if self._sampling else None
         self._patience = Patience(recording, environment, say)
+        self._loading: threading.Thread | None = None
         self._planning = threading.Lock()
         self._turns: dict[str, socket.socket | None] = {}
         self._plans: dict[str, list[str]] = {}
@@ -78,12 +79,14 @@ class Measuring:
         self._streams = streams
         if self._depth.name != COUNTERS:
             (streams / folder.CODE).mkdir(mode=0o700)
-        start_thread(self._load)
+        self._loading = start_thread(self._load)
 
     def end(self) -> None:
         self._questions.close()
 
     def close(self) -> None:
+        if self._sampling and self._loading:
+            self._loading.join()  # its trial has the counters, which the next run may want
         for turn in filter(None, self._turns.values()):
             turn.close()
 

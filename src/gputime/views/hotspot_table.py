@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Mapping
 
 from gputime import units
+from gputime.analysis.names import place_of
 from gputime.analysis.results import Summary
-from gputime.analysis.waste import place_of
 from gputime.vendors.nvidia.tallies import in_words
 from gputime.views.terminal import printable, shortened, table, wrapped
 

@@ -126,8 +126,7 @@ def sm_lines(rows: duckdb.DuckDBPyRelation, width: int) -> list[str]:
     ]
     lead = (
         "The least, the mean and the most of an SM in a launch: its share of the cycles with work, then "
-        "its warp "
-        "instructions. The imbalance is the most activity over the mean."
+        "its warp instructions. The imbalance is the most activity over the mean."
     )
     head = ["SMs", "least", "active", "most", "least", "instr", "most", "imbalance", "kernel"]
     return [*wrapped(lead, width), "", *table([head, *cells], left=(len(head) - 1,), width=width)]

@@ -52,6 +52,10 @@ def summary_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckd
     for group, prefix in (("metrics", ""), ("instructions", "instructions_"), ("stalls", "stall_")):
         for name in dict.fromkeys(name for work in works for name in work.get(group) or ()):
             values[prefix + name] = [(work.get(group) or {}).get(name) for work in works]
+    for position, kernel in enumerate(summary.kernels):
+        for title, histogram in (kernel.histograms or {}).items():
+            for mean, count in histogram.items():
+                values.setdefault(f"{title}_{mean}", [None] * len(works))[position] = count
     columns = ", ".join(f"unnest(${number}) AS {identifier(name)}" for number, name in enumerate(values, 1))
     database.execute(f"CREATE OR REPLACE TEMP TABLE summary_rows AS SELECT {columns}", list(values.values()))
     return database.table("summary_rows")

@@ -29,8 +29,10 @@ class Binary:
     def add_source(self, name: str, path: Path, compiled_bytes: int, built: Path | None) -> None:
         """Newer compilers leave out a file's size. Then only the time of the `built` file shows a change."""
         try:
-            if not path.is_file() or path.stat().st_size > _MOST_SOURCE_BYTES:
+            if not path.is_file():
                 self.remarks[name] = "was not found, so its lines have no text"
+            elif path.stat().st_size > _MOST_SOURCE_BYTES:
+                self.remarks[name] = "is past the limit of 16 MiB, so its lines have no text"
             elif compiled_bytes not in (0, path.stat().st_size):
                 self.remarks[name] = "has changed since it was compiled, so its lines have no text"
             else:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from gputime.vendors.elf import Damaged
 
 _HEAD_BYTES = 1 << 20
-_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_COMMENT = re.compile(r'"[^"\n]*"|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _FUNCTION = re.compile(r"\.(entry|func)\s+(?:\.attribute\s*\([^{;]*?\)\s*)?(?:\([^()]*\)\s*)?([\w$%]+)")
 _BRACE = re.compile(r"[{}]")
 _BODY_OR_END = re.compile(r"\.pragma[^;]*;|[{;]")
 # These two directives end with their line, and all else with a semicolon.
-_LOCATION = re.compile(r"\.(?:loc|file)\s[^\n]*")
+_LOCATION = re.compile(r"\.(?:loc|file)\s[^\r\n]*")
 # A statement may follow labels, braces and a guard. Directives begin with a dot.
 _OPCODE = re.compile(
     r";(?:[\s{}]|[\w$%]+\s*:(?!:))*(?:@!?[\w$%]+\s+)?([a-z]\w*(?:\.[\w.:]+)?)(?![\w.:$]|\s*:)"
@@ -32,7 +32,7 @@ class PtxFunction:
 
 
 def _plain(data: memoryview) -> str:
-    """Lines keep their numbers."""
+    """Without comments."""
     text = str(data, "utf-8-sig", "replace").partition("\0")[0]
     return _COMMENT.sub(lambda found: found[0] if found[0][0] == '"' else "\n" * found[0].count("\n"), text)
 
