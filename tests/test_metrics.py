@@ -25,10 +25,10 @@ def test_every_name_can_be_counted_on_some_chip():
 def test_the_defaults_fit_one_pass(chip):
     counters, sampled = plan.for_cuda(chip, []), plan.for_timeline(chip)
     assert perfworks.passes(chip, counters) == perfworks.passes(chip, sampled, sampled=True) == 1
-    assert computable(DEFAULT, counters)[:12] == DEFAULT[:12]
+    assert computable(DEFAULT, counters)[:14] == DEFAULT[:14]
     assert computable(SAMPLED, sampled)[:9] == SAMPLED[:9]
     if chip == "GH100":
-        assert computable(DEFAULT, counters)[:14] == DEFAULT[:14]
+        assert computable(DEFAULT, counters)[:16] == DEFAULT[:16]
         assert computable(SAMPLED, sampled) == SAMPLED
 
 

@@ -102,8 +102,6 @@ SAMPLED = [
     "sm_activity_most",
     "achieved_occupancy",
     "instructions",
-    "instructions_least",
-    "instructions_most",
     "ipc",
     "dram_read_bytes",
     "dram_write_bytes",
