@@ -31,6 +31,7 @@ class _Page:
         self.heat = measures_of(listing).get(heat, np.zeros(len(listing), np.int64)) if heat else None
         self.show = units.duration if heat == "time_ns" else units.quantity
         self.total = 1 if self.heat is None else max(int(self.heat.sum()), 1)
+        self.notable_samples = _NOTABLE_SHARE * listing.total("samples")
         self.blank = " " * len(self._heat([]))
         self.sass_width = max(map(len, listing.texts), default=0)
         ptx_width = max((len(self._ptx(position)) for position in self.root.all), default=0)
@@ -65,7 +66,7 @@ class _Page:
                     yield f"{taken:.3g} {name.partition('_')[2]} a request, {needed:.3g} needed"
             if divergent := counts.get("divergent_branches"):
                 yield f"diverges {divergent:,} of {warp:,} times"
-        if counts.get("samples", 0) > _NOTABLE_SHARE * self.listing.total("samples"):
+        if counts.get("samples", 0) > self.notable_samples:
             yield stall_words(stalls_at(self.listing, [position]))
 
     def _instructions(self, positions: Sequence[int], indent: str) -> Iterator[str]:
