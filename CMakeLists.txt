@@ -28,7 +28,8 @@ get_filename_component(nvidia_include "${cupti_header}" DIRECTORY)
 include_directories(SYSTEM "${nvidia_include}")
 
 file(GLOB sources CONFIGURE_DEPENDS collector/stream/*.cpp collector/cuda/*.cpp collector/opencl/*.cpp
-     collector/counters/*.cpp collector/bridge/counters.cpp)
+     collector/counters/*.cpp collector/ranges/*.cpp collector/callers/*.cpp
+     collector/bridge/counters.cpp collector/bridge/block.cpp)
 list(FILTER sources EXCLUDE REGEX "(shim|nvrtc).cpp$")
 add_library(gputime SHARED ${sources})
 target_include_directories(gputime PRIVATE collector)
@@ -56,6 +57,10 @@ target_link_options(gputime_jit PRIVATE LINKER:--as-needed)
 add_library(gputime_occupancy SHARED collector/bridge/occupancy.cpp)
 
 install(TARGETS gputime gputime_shim gputime_jit gputime_occupancy DESTINATION gputime/lib)
+
+foreach(name ncu ncu-ui)
+  install(PROGRAMS collector/cuda/nsight.sh RENAME ${name} DESTINATION gputime/lib/nsight)
+endforeach()
 
 function(carry_cupti package major)
   foreach(name libcupti.so.${major} libnvperf_host.so libnvperf_target.so License.txt)

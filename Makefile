@@ -5,6 +5,8 @@ BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(shell find collector -type f)
 CXX_FILES = $(shell find collector tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 PACKAGES := g++ python3-venv pocl-opencl-icd ocl-icd-opencl-dev
+# For the tests of `gputime env` and of plug-ins.
+TEST_PACKAGES := octave gfortran tcsh fish environment-modules
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint format wheel system
@@ -13,6 +15,7 @@ demo: .venv/installed
 	$(BIN)/gputime demo
 
 test: .venv/installed
+	@$(MAKE) --no-print-directory system PACKAGES="$(TEST_PACKAGES)"
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed
@@ -31,7 +34,7 @@ wheel: .venv/tools
 
 system:
 	@[ "$$(dpkg-query -W -f='$${db:Status-Status}\n' $(PACKAGES) 2>/dev/null | grep -c '^installed')" -ge $(words $(PACKAGES)) ] || \
-	  { $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y $(PACKAGES); }
+	  { $(SUDO) apt-get update && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(PACKAGES); }
 
 # The build requirements go into the environment too: tests compile against their headers.
 .venv/tools: pyproject.toml | system

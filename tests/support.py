@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -29,6 +30,20 @@ def nvcc(*arguments):
     """The one from the development packages, which needs no GPU."""
     folder = folder_of("nvidia-cuda-nvcc", "nvcc")
     subprocess.run([folder / "nvcc", "-O2", f"-L{folder.parent}/lib", *arguments], check=True)
+
+
+def build(source, *options):
+    """Compiles a file of tests/programs into the working folder."""
+    nvtx = folder_of("nvidia-nvtx", "nvToolsExt.h").parent
+    output = f"./{Path(source).stem}"
+    subprocess.run(
+        ["g++", f"-I{nvtx}", TESTS / "programs" / source, *options, "-pthread", "-o", output], check=True
+    )
+    return output
+
+
+def on_fake(environment):
+    return [f"-L{environment['LD_LIBRARY_PATH']}", "-l:libcuda.so.1", "-ldl"]
 
 
 def gputime(*arguments, env=None, **options):
@@ -84,6 +99,48 @@ def script(helpers, source):
         f"import os, sys, time; sys.path.insert(0, {str(TESTS / 'programs')!r}); from {helpers} import *\n"
     )
     return [sys.executable, "-c", prelude + textwrap.dedent(source)]
+
+
+def armed(**variables):
+    """The environment after `eval "$(gputime env)"`, with these too."""
+    command = ["sh", "-c", 'eval "$("$@")" && env -0', "sh", *GPUTIME, "env"]
+    listed = subprocess.check_output(command, env={**os.environ, **variables}, text=True)
+    return dict(entry.split("=", 1) for entry in listed.split("\0") if entry)
+
+
+def run_armed(*command, **variables):
+    done = subprocess.run(command, env=armed(**variables), capture_output=True, text=True, timeout=200)
+    assert "Traceback" not in done.stderr, done.stderr
+    print(done.stdout, done.stderr)
+    return done
+
+
+def log_rows(path="cuda_profile_0.log"):
+    """The rows of a log in either format, as texts by column."""
+    lines = [line for line in Path(path).read_text().splitlines() if not line.startswith(("#", "NV_Warning"))]
+    if "_PROFILE_CSV 1" in Path(path).read_text():
+        return [dict(zip(lines[0].split(","), line.split(","), strict=False)) for line in lines[1:]]
+    assert all(line.endswith(" ] ") for line in lines[1:])
+    return [dict(re.findall(r"(\w+)=\[ (.*?) \] ", line)) for line in lines[1:]]
+
+
+def methods_in(path="cuda_profile_0.log"):
+    return [row["method"] for row in log_rows(path)]
+
+
+def printed_by(command, env=None):
+    """What a script prints as JSON."""
+    done = subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=200
+    )
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    return json.loads(done.stdout)
+
+
+def line_of(path, text):
+    (number,) = [number for number, line in enumerate(Path(path).read_text().splitlines(), 1) if text in line]
+    return number
 
 
 def wait_until(condition):

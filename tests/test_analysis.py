@@ -5,7 +5,7 @@ import pytest
 
 from gputime import units
 from gputime.analysis.names import short_names
-from gputime.analysis.stretches import Stretches
+from gputime.capture.stretches import Stretches
 from gputime.vendors.calls import error_name, kind_of
 from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
 from gputime.vendors.nvidia.occupancy import Demand, advice, occupancy

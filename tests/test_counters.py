@@ -4,18 +4,17 @@ import csv
 import fcntl
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support import (
-    TESTS,
     assert_refused,
+    build,
     by_name,
-    folder_of,
     gputime,
     measured_of,
+    on_fake,
     one_line,
     output_of,
     query,
@@ -171,9 +170,8 @@ def test_a_communication_kernel_in_an_anonymous_namespace_is_left_alone(run):
 
 
 def test_a_range_chooses_launches(fake_gpu):
-    headers, source = folder_of("nvidia-nvtx", "nvToolsExt.h").parent, TESTS / "programs/ranges.cpp"
-    subprocess.run(["g++", f"-I{headers}", source, fake_gpu["GPUTIME_CUPTI"], "-pthread", "-ldl"], check=True)
-    summary = record("--counters", "--range", "solve", "./a.out", env=fake_gpu).summary
+    program = build("ranges.cpp", *on_fake(fake_gpu))
+    summary = record("--counters", "--range", "solve", program, env=fake_gpu).summary
     inside = dict.fromkeys(["in_nested", "in_other_thread", "in_started", "in_domain"], (1, 1))
     assert measured_of(summary) == {**inside, "outside": (0, 4)}
 

@@ -74,6 +74,7 @@ def test_signal_state_descriptors_and_environment_are_inherited_unchanged():
             "GPUTIME_STREAMS",
             "GPUTIME_RECORDER",
             "CUDA_INJECTION64_PATH",
+            "NVTX_INJECTION64_PATH",
             "OPENCL_LAYERS",
             "OCL_ICD_FILENAMES",
         }

@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "counters/chosen_range.h"
+#include "ranges/ranges.h"
 #include "stream/recorder.h"
 
 namespace gputime::counters {
@@ -18,7 +18,7 @@ constexpr int kTurnWaitS = 120;
 
 std::optional<ChosenLaunches::Choice> ChosenLaunches::choose(const std::string& name, const void* build,
                                                              const std::function<Shape()>& shape_of) {
-  if (!in_chosen_range()) return {};
+  if (!is_recorded() || !ranges::in_chosen_range()) return {};
   const auto [entry, is_new] = kernels_.try_emplace(name);
   Kernel& kernel = entry->second;
   if (is_new) {
@@ -29,7 +29,8 @@ std::optional<ChosenLaunches::Choice> ChosenLaunches::choose(const std::string& 
     }
   }
   if (kernel.end == 0) return {};
-  const Shape shape = shape_of();
+  Shape shape = shape_of();
+  shape.context = 0;
   std::string key(reinterpret_cast<const char*>(&shape), sizeof shape);
   key.append(reinterpret_cast<const char*>(&build), sizeof build);
   const auto [found, is_new_shape] = kernel.by_shape.try_emplace(key, Series{series_count_, 0});

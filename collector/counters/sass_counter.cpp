@@ -1,5 +1,6 @@
 #include "counters/sass_counter.h"
 
+#include <set>
 #include <sstream>
 
 namespace gputime::counters {
@@ -18,11 +19,15 @@ SassCounter::SassCounter(Stream& stream, const Gpu& gpu, const std::string& list
     names_[found.metric.metricId] = stream.intern(name);
     stream.note("tallied", name);
   }
+  // The configuration outlasts cuptiFinalize, and a second one is refused.
+  static std::set<CUdevice> configured;
+  if (configured.count(gpu.device)) return;
   GPUTIME_PARAMS(CUpti_SassMetricsSetConfig_Params, config);
   config.numOfMetricConfig = configs.size();
   config.pConfigs = configs.data();
   config.deviceIndex = gpu.device;
   GPUTIME_CALL(cuptiSassMetricsSetConfig, config);
+  configured.insert(gpu.device);
 }
 
 void SassCounter::start(CUcontext context) {

@@ -15,6 +15,7 @@ constexpr size_t kSmallBytes = 32 << 10, kWholeBytes = 256 << 10;
 constexpr uint64_t kQuickFillNs = 25'000'000;
 
 std::atomic<uint8_t*> spare[64];
+std::atomic<int> lent{0};
 
 }  // namespace
 
@@ -29,10 +30,12 @@ void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   const uint64_t now = now_ns();
   *size = !*buffer ? 0 : now - last_request_ns.exchange(now) < kQuickFillNs ? kWholeBytes : kSmallBytes;
   *most_records = 0;
+  lent += *buffer != nullptr;
 }
 
 void return_buffer(uint8_t* buffer, size_t size) {
   if (!buffer) return;
+  lent--;
   memset(buffer, 0, size);
   for (auto& slot : spare) {
     uint8_t* empty = nullptr;
@@ -40,5 +43,8 @@ void return_buffer(uint8_t* buffer, size_t size) {
   }
   free(buffer);
 }
+
+int buffers_lent() { return lent; }
+void forget_lent_buffers() { lent = 0; }
 
 }  // namespace gputime::cuda

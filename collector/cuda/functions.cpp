@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "cuda/subscriber.h"
 
 namespace gputime::cuda {
@@ -13,10 +15,11 @@ constexpr int kMostMessages = 10'000;
 // Set while we ask the driver something that may fail, to keep that out of the program's log.
 thread_local bool asking = false;
 
+constexpr uint64_t kBits = 16, kProbes = 16;
+std::atomic<uint64_t> seen[1 << kBits];
+
 // Whether this is the first time for the pair, with no lock: this runs inside every launch.
 bool first_sight(const void* function, const char* name) {
-  constexpr uint64_t kBits = 16, kProbes = 16;
-  static std::atomic<uint64_t> seen[1 << kBits];
   const uint64_t key =
       (reinterpret_cast<uint64_t>(function) ^ reinterpret_cast<uint64_t>(name) << 17) * 0x9E3779B97F4A7C15 |
       1;
@@ -57,21 +60,32 @@ void describe_function(Stream& stream, void* handle, const char* name) {
   stream.add(Function{stream.intern(name), *registers, *local_bytes});
 }
 
-void watch_driver_log(Stream& stream) {
-  if (!vendor.cuLogsRegisterCallback) return;
+void forget_functions() {
+  static bool used = false;
+  if (!std::exchange(used, true)) return;
+  for (auto& slot : seen) slot.store(0, std::memory_order_relaxed);
+}
+
+void watch_driver_log(Stream* stream) {
+  static std::atomic<Stream*> watching{nullptr};
+  static std::atomic<int> messages{0};
   static const pid_t owner = getpid();
-  const auto on_message = [](void* data, CUlogLevel level, char* text, size_t length) {
-    static std::atomic<int> messages{0};
+  static bool registered = false;
+  watching = stream;
+  messages = 0;
+  if (!vendor.cuLogsRegisterCallback || std::exchange(registered, true)) return;
+  const auto on_message = [](void*, CUlogLevel level, char* text, size_t length) {
+    Stream* stream = watching;
     // A forked child may have inherited the stream locked.
-    if (getpid() != owner || asking || level != CU_LOG_LEVEL_ERROR || messages >= kMostMessages) return;
+    if (!stream || getpid() != owner || asking || level != CU_LOG_LEVEL_ERROR || messages >= kMostMessages)
+      return;
     messages++;
-    Stream& stream = *static_cast<Stream*>(data);
-    stream.guarded([&] {
-      stream.add(Message{subscriber.timestamp_ns(), stream.intern(std::string_view(text, length))});
+    stream->guarded([&] {
+      stream->add(Message{subscriber.timestamp_ns(), stream->intern(std::string_view(text, length))});
     });
   };
   CUlogsCallbackHandle handle;
-  vendor.cuLogsRegisterCallback(on_message, &stream, &handle);
+  vendor.cuLogsRegisterCallback(on_message, nullptr, &handle);
 }
 
 }  // namespace gputime::cuda

@@ -16,7 +16,10 @@ bool is_kernel(void* handle);
 // Adds a Function row the first time. The handle is a CUfunction or, as the runtime passes it, a CUkernel.
 void describe_function(Stream& stream, void* handle, const char* name);
 
-// Copies the driver's error log into the stream.
-void watch_driver_log(Stream& stream);
+// Before the first of a new stream.
+void forget_functions();
+
+// Copies the driver's error log into the stream, until it is given another or none.
+void watch_driver_log(Stream* stream);
 
 }  // namespace gputime::cuda

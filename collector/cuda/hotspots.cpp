@@ -40,7 +40,7 @@ void Hotspots::on_context(CUcontext context) {
     std::istringstream(gate_.chosen.plan_sampling(uuid_of(device))) >> period >> chooses_;
     gate_.watchdog.watch("stuck sampler", "");
     sampler.sampler = std::make_unique<counters::PcSampler>(gate_.stream, context, period);
-    turn(sampler, !chooses_);
+    turn(sampler, !chooses());
   });
 }
 
@@ -71,7 +71,7 @@ void Hotspots::ended(bool succeeded) {
 }
 
 void Hotspots::stop() {
-  if (!chooses_) return;
+  if (!chooses()) return;
   const std::lock_guard lock(mutex_);
   for (auto& [context, sampler] : samplers_) {
     if (!sampler.running) continue;

@@ -3,6 +3,7 @@
 
 #include "counters/pc_sampler.h"
 #include "cuda/launch_gate.h"
+#include "stream/recording.h"
 
 namespace gputime::cuda {
 
@@ -11,7 +12,8 @@ class Hotspots : public Instrument {
   explicit Hotspots(LaunchGate& gate) : gate_(gate) {}
 
   void on_context(CUcontext context) override;
-  bool chooses() const override { return chooses_; }
+  // Once the recording has paused, only the launches within it may be sampled.
+  bool chooses() const override { return chooses_ || recording_.has_paused(); }
   bool admit(const Planned& launch) override;
   void ended(bool succeeded) override;
   void stop() override;
@@ -33,6 +35,7 @@ class Hotspots : public Instrument {
   void take_samples(Sampler& sampler);
 
   LaunchGate& gate_;
+  const Recording& recording_ = *Recording::current();
   bool chooses_ = false, lost_samples_ = false;
   Measured admitted_{};
   std::string kernel_;  // of that launch

@@ -2,8 +2,12 @@
 // so they time the launches too, which saves CUPTI a record for each.
 #pragma once
 
+#include <bitset>
+#include <optional>
 #include <vector>
 
+#include "callers/callers.h"
+#include "cuda/traced.h"
 #include "cuda/vendor.h"
 #include "stream/stream.h"
 
@@ -13,13 +17,15 @@ class LaunchCalls {
  public:
   explicit LaunchCalls(Stream& stream) : stream_(stream) {}
 
-  void watch();
+  void watch(bool with_callers);
 
   // Takes the callback of any driver call, and ignores those that watch did not ask for.
   void on_call(CUpti_CallbackId id, const CUpti_CallbackData& call);
 
   // Moves the calls into the stream.
   void collect();
+  // Frees what only a running trace needs.
+  void retire();
 
  private:
   // Each thread has one to itself, as far as they go round, so that launches do not wait for the stream.
@@ -37,6 +43,8 @@ class LaunchCalls {
 
   Stream& stream_;
   Shelf shelves_[64];
+  std::optional<callers::Callers> callers_;
+  std::bitset<kMostCalls> has_caller_;
 };
 
 }  // namespace gputime::cuda

@@ -19,14 +19,24 @@ namespace {
 
 // What this thread's present call is. The depth keeps out calls that CUPTI or the driver make within it.
 thread_local struct {
+  const LaunchGate* gate;  // a call may have begun under the gate of an earlier recording
   int depth;
   bool passing, measured, untraced;
   Launch launch;
   Shape shape;
 } own;
 
+void adopt(const LaunchGate* gate) {
+  if (own.gate == gate) return;
+  own = {};
+  own.gate = gate;
+}
+
 struct Nested {
-  Nested() { own.depth++; }
+  explicit Nested(const LaunchGate* gate) {
+    adopt(gate);
+    own.depth++;
+  }
   ~Nested() { own.depth--; }
 };
 
@@ -34,11 +44,12 @@ struct Nested {
 template <class Config>
 Shape shape_of(Stream& stream, const CUpti_CallbackData& call, CUfunction function, int registers,
                const Config& config) {
-  uint32_t device = 0;
+  uint32_t device = 0, context = 0;
   vendor.cuptiGetDeviceId(call.context, &device);
-  Shape shape =
-      shape_with(stream.intern(call.symbolName), device, {config.gridDimX, config.gridDimY, config.gridDimZ},
-                 {config.blockDimX, config.blockDimY, config.blockDimZ});
+  vendor.cuptiGetContextId(call.context, &context);
+  Shape shape = shape_with(stream.intern(call.symbolName), device, context,
+                           {config.gridDimX, config.gridDimY, config.gridDimZ},
+                           {config.blockDimX, config.blockDimY, config.blockDimZ});
   shape.registers = registers;
   shape.static_shared_bytes = attribute_of(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES).value_or(0);
   shape.dynamic_shared_bytes = config.sharedMemBytes;
@@ -82,6 +93,7 @@ LaunchGate::LaunchGate(Stream& stream)
 
 void LaunchGate::on_call(CUpti_CallbackId id, const CUpti_CallbackData& call) {
   if (id >= roles_.size() || roles_[id] == kNone) return;
+  adopt(this);
   if (call.callbackSite == CUPTI_API_ENTER) {
     if (own.depth++ == 0) enter(id, call);
   } else if (own.depth > 0) {
@@ -151,14 +163,14 @@ void LaunchGate::await_earlier_work(CUcontext context, const std::string& kernel
 }
 
 void LaunchGate::on_context(CUcontext context) {
-  if (own.depth > 0) return;
+  if (own.gate == this && own.depth > 0) return;
   const std::lock_guard lock(mutex_);
-  const Nested nested;
+  const Nested nested(this);
   instrument_->on_context(context);
 }
 
 void LaunchGate::collect(bool last) {
-  const Nested nested;
+  const Nested nested(this);
   instrument_->drain();
   const std::unique_lock lock(mutex_, std::chrono::milliseconds(last ? 1000 : 10));
   if (lock) instrument_->collect(last);
@@ -166,7 +178,7 @@ void LaunchGate::collect(bool last) {
 
 void LaunchGate::release(CUcontext context) {
   const std::lock_guard lock(mutex_);
-  const Nested nested;
+  const Nested nested(this);
   instrument_->release(context);
 }
 

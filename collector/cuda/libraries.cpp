@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "stream/recording.h"
+
 namespace gputime::cuda {
 
 void* open_library(const std::string& path) {
@@ -20,6 +22,8 @@ void* required(void* library, const char* name) {
 }
 
 std::string cupti_path(int driver_version) {
+  if (const Recording* recording = Recording::current(); recording && !recording->cupti.empty())
+    return recording->cupti;
   if (const char* chosen = getenv("GPUTIME_CUPTI"); chosen && *chosen) return chosen;
   Dl_info self;
   dladdr(reinterpret_cast<void*>(&open_library), &self);

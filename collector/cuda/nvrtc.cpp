@@ -48,7 +48,7 @@ void save(const char* name, const char* text) {
   for (const char* part : {name, text}) {
     for (; *part; part++) id = (id ^ uint8_t(*part)) * 0x100000001b3;
   }
-  gputime::save_code(id, "nvrtc", {{name, strlen(name) + 1}, text});
+  gputime::save_code(getenv("GPUTIME_STREAMS"), id, "nvrtc", {{name, strlen(name) + 1}, text});
 }
 
 }  // namespace

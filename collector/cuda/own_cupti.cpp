@@ -33,7 +33,7 @@ constexpr std::array<Function, kMostImports> intercepts(std::index_sequence<kImp
 }  // namespace
 
 void watch_own_cupti(void (*step_aside)()) {
-  before_first_call = step_aside;
+  if (std::exchange(before_first_call, step_aside)) return;
   redirect_imports([](std::string_view name) -> void* {
     static size_t used = 0;
     if (name.substr(0, 5) != "cupti" || used == kMostImports) return nullptr;

@@ -9,10 +9,13 @@
 namespace gputime::cuda {
 namespace {
 
-constexpr CUpti_CallbackId kCanary = CUPTI_DRIVER_TRACE_CBID_cuDeviceTotalMem_v2;
-std::atomic<uint64_t> last_canary_ns{0};
+std::atomic<uint64_t> last_canary_ns{0}, canary_before_ns{0};
 
-bool is_runtime_launch[kMostCalls];
+// The last time for which kernels and copies were not recorded.
+std::atomic<uint64_t> gap_from_ns{UINT64_MAX}, gap_until_ns{0};
+
+bool is_runtime_launch[kMostCalls], is_unwanted[2][kMostCalls];
+std::atomic<Text> call_names[2][kMostCalls];
 
 const char* direction(uint8_t kind) {
   switch (kind) {
@@ -57,21 +60,25 @@ const char* memory_kind(uint32_t kind) {
 
 // Each record is read through its newest struct, but only in fields that CUPTI 12.9 has in the same place.
 void copy_kernel(Stream& stream, const CUpti_ActivityKernel13& kernel) {
-  Shape shape = shape_with(stream.intern(kernel.name), kernel.deviceId,
+  Shape shape = shape_with(stream.intern(kernel.name), kernel.deviceId, kernel.contextId,
                            {uint32_t(kernel.gridX), uint32_t(kernel.gridY), uint32_t(kernel.gridZ)},
                            {uint32_t(kernel.blockX), uint32_t(kernel.blockY), uint32_t(kernel.blockZ)});
   shape.registers = kernel.registersPerThread;
   shape.static_shared_bytes = kernel.staticSharedMemory;
   shape.dynamic_shared_bytes = kernel.dynamicSharedMemory;
   shape.shared_config_bytes = kernel.sharedMemoryExecuted;
+  shape.cache_requested = kernel.cacheConfig.config.requested;
+  shape.cache_executed = kernel.cacheConfig.config.executed;
   stream.add(Launch{kernel.start, kernel.end, call_id(kernel.correlationId), 0, kernel.streamId}, shape);
 }
 
 template <class Record>
-void copy_transfer(Stream& stream, const Record& record, const char* direction, const char* host_memory) {
+void copy_transfer(Stream& stream, const Record& record, const char* direction, const char* host_memory,
+                   bool from_array = false, bool to_array = false) {
   stream.add(Copy{record.start, record.end, call_id(record.correlationId), record.bytes,
                   int32_t(record.deviceId), record.streamId, stream.intern(direction),
-                  stream.intern(host_memory)});
+                  stream.intern(host_memory), record.contextId,
+                  bool(record.flags & CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC), from_array, to_array});
 }
 
 void copy_memcpy(Stream& stream, const CUpti_ActivityMemcpy7& copy) {
@@ -80,7 +87,9 @@ void copy_memcpy(Stream& stream, const CUpti_ActivityMemcpy7& copy) {
   copy_transfer(stream, copy, way,
                 from_host ? memory_kind(copy.srcKind)
                 : to_host ? memory_kind(copy.dstKind)
-                          : "");
+                          : "",
+                copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_ARRAY,
+                copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_ARRAY);
 }
 
 void copy_memory(Stream& stream, const CUpti_ActivityMemory4& memory) {
@@ -107,6 +116,10 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
     if (call.start > last_canary_ns) last_canary_ns = call.start;
     return;
   }
+  if (call.cbid < kMostCalls && is_unwanted[driver][call.cbid]) return;
+  // Memory that is allocated in a pause is still held after it.
+  const bool grants_access = driver && call.cbid == CUPTI_DRIVER_TRACE_CBID_cuMemSetAccess;
+  if (gap_from_ns <= call.start && call.start < gap_until_ns && !grants_access) return;
   // The driver's call inside it has a row already.
   if (!driver && call.returnValue == cudaSuccess && call.cbid < kMostCalls && is_runtime_launch[call.cbid])
     return;
@@ -118,25 +131,51 @@ void copy_call(Stream& stream, const CUpti_ActivityAPI& call) {
 
 }  // namespace
 
-void enable_records() {
+void record_work(bool on) {
+  if (!on) gap_from_ns = subscriber.timestamp_ns();
+  gap_until_ns = on ? subscriber.timestamp_ns() : UINT64_MAX;
   for (const auto kind : kTracedKinds) {
     // See instruction_counts.h.
-    if (depth() != Depth::kInstructions || kind == CUPTI_ACTIVITY_KIND_MEMORY2) subscriber.enable(kind);
+    if (depth() != Depth::kInstructions && kind != CUPTI_ACTIVITY_KIND_MEMORY2)
+      on ? subscriber.enable(kind) : subscriber.disable(kind);
   }
-  for_each_call(vendor.cuptiGetCallbackName, [](auto domain, auto id, const char* name) {
-    const bool driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-    if (driver && is_launch(name)) return subscriber.enable_callback(domain, id);  // see launch_calls.h
+}
+
+bool work_is_recorded() { return gap_until_ns != UINT64_MAX; }
+
+void record_calls(bool on, bool late) {
+  const auto turn = [on](CUpti_ActivityKind kind) {
+    on ? subscriber.enable(kind) : subscriber.disable(kind);
+  };
+  turn(CUPTI_ACTIVITY_KIND_MEMORY2);
+  // Once CUDA has started, CUPTI 12.9 gives no records of calls that are chosen singly.
+  const bool all = late && !subscriber.is_newer();
+  for_each_call(vendor.cuptiGetCallbackName, [&](auto domain, auto id, const char* name) {
+    const bool driver = domain == CUPTI_CB_DOMAIN_DRIVER_API, has_callback = driver && is_launch(name);
+    is_unwanted[driver][id] = has_callback || is_chatty(name);
+    if (has_callback)  // see launch_calls.h
+      return on ? subscriber.enable_callback(domain, id) : subscriber.disable_callback(domain, id);
     // The runtime refuses some launches before the driver sees them. These must be records: with runtimes
     // 12.4 and 12.6, a program whose first call is a bad launch crashes if the call has a callback.
     is_runtime_launch[id] |= is_launch(name);
-    if (!is_chatty(name)) subscriber.record_calls(domain, id);
+    if (!all && !is_unwanted[driver][id]) subscriber.record_calls(domain, id, on);
   });
+  if (all) turn(CUPTI_ACTIVITY_KIND_DRIVER), turn(CUPTI_ACTIVITY_KIND_RUNTIME);
 }
 
-Shape shape_with(Text name, uint32_t device, std::array<uint32_t, 3> grid, std::array<uint32_t, 3> block) {
+void call_canary() {
+  canary_before_ns = last_canary_ns.load();
+  size_t bytes;
+  vendor.cuDeviceTotalMem_v2(&bytes, 0);
+}
+
+Shape shape_with(Text name, uint32_t device, uint32_t context, std::array<uint32_t, 3> grid,
+                 std::array<uint32_t, 3> block) {
   Shape shape{};
   shape.name = name;
   shape.device = device;
+  shape.context = context;
+  shape.cache_requested = shape.cache_executed = kUnknown;
   shape.block_x = block[0];
   shape.block_y = block[1];
   shape.block_z = block[2];
@@ -170,23 +209,23 @@ void copy_record(Stream& stream, const CUpti_Activity& record) {
 }
 
 bool final_flush_works() {
-  const uint64_t before_ns = last_canary_ns;
-  size_t bytes;
-  vendor.cuDeviceTotalMem_v2(&bytes, 0);
   vendor.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  return last_canary_ns > before_ns;
+  return last_canary_ns > canary_before_ns;
 }
 
 Text call_name(Stream& stream, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-  static std::atomic<Text> names[2][kMostCalls];
   if (id >= kMostCalls) return 0;
-  std::atomic<Text>& name = names[domain == CUPTI_CB_DOMAIN_DRIVER_API][id];
+  std::atomic<Text>& name = call_names[domain == CUPTI_CB_DOMAIN_DRIVER_API][id];
   if (name == 0) {
     const char* text = nullptr;
     vendor.cuptiGetCallbackName(domain, id, &text);
     name = stream.intern(text);
   }
   return name;
+}
+
+void forget_call_names() {
+  for (auto& domain : call_names) std::fill(std::begin(domain), std::end(domain), 0);
 }
 
 uint64_t call_id(uint32_t correlation) {

@@ -8,7 +8,9 @@ namespace gputime::cuda {
 Subscriber subscriber;
 
 void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record) {
+  if (subscribed_) return;
   on_record_ = on_record;
+  forget_lent_buffers();
   newer_ = vendor.cuptiGetTimestamp_v2 != nullptr;  // the last of the newer calls to appear
   CUpti_SubscriberParams params{};
   params.structSize = CUpti_SubscriberParams_STRUCT_SIZE;
@@ -16,6 +18,7 @@ void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_reco
   vendor.check(newer_ ? vendor.cuptiSubscribe_v2(&handle_, on_callback, nullptr, &params)
                       : vendor.cuptiSubscribe(&handle_, on_callback, nullptr),
                "start");
+  subscribed_ = true;
   // CUPTI's clock is this one, except under WSL, and each launch reads it twice.
   const uint64_t before_ns = now_ns(CLOCK_REALTIME), time_ns = timestamp_ns();
   on_realtime_clock_ = before_ns <= time_ns && time_ns <= now_ns(CLOCK_REALTIME);
@@ -34,6 +37,11 @@ void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_reco
   vendor.check(newer_ ? vendor.cuptiActivityRegisterCallbacks_v2(handle_, give, take)
                       : vendor.cuptiActivityRegisterCallbacks(lend_buffer, take_old),
                "take buffers");
+}
+
+void Subscriber::finalize() {
+  subscribed_ = false;
+  vendor.cuptiFinalize();
 }
 
 void Subscriber::set_flag(CUpti_ActivityAttribute flag) const {
@@ -66,18 +74,24 @@ void Subscriber::disable(CUpti_ActivityKind kind) const {
       "stop tracing");
 }
 
-void Subscriber::record_calls(CUpti_CallbackDomain domain, CUpti_CallbackId id) const {
+void Subscriber::record_calls(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const {
   const bool driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
   const auto enable =
       driver ? vendor.cuptiActivityEnableDriverApi_v2 : vendor.cuptiActivityEnableRuntimeApi_v2;
   const auto enable_old = driver ? vendor.cuptiActivityEnableDriverApi : vendor.cuptiActivityEnableRuntimeApi;
-  newer_ ? enable(handle_, id, 1) : enable_old(id, 1);  // a call that this version cannot trace is refused
+  newer_ ? enable(handle_, id, on) : enable_old(id, on);  // a call that this version cannot trace is refused
 }
 
 void Subscriber::enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool needed) const {
   const CUptiResult result = vendor.cuptiEnableCallback(1, handle_, domain, id);
   if (needed) vendor.check(result, "watch a call");
 }
+
+void Subscriber::disable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const {
+  vendor.cuptiEnableCallback(0, handle_, domain, id);
+}
+
+void Subscriber::disable_callbacks() const { vendor.cuptiEnableAllDomains(0, handle_); }
 
 uint64_t Subscriber::timestamp_ns() const {
   if (on_realtime_clock_) return now_ns(CLOCK_REALTIME);

@@ -12,15 +12,19 @@ class Subscriber {
  public:
   using RecordHandler = void (*)(const CUpti_Activity&);
 
-  // Throws if CUPTI refuses. There is one subscriber a process.
+  // Throws if CUPTI refuses. There is one subscriber a process, which stays until it is finalized.
   void subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record);
+  void finalize();
 
   void enable(CUpti_ActivityKind kind) const;
   void disable(CUpti_ActivityKind kind) const;
-  void record_calls(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+  void record_calls(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool on) const;
   // CUPTI refuses the calls that it has names for, but that the driver is too old to have.
   void enable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, bool needed = true) const;
+  void disable_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id) const;
+  void disable_callbacks() const;
 
+  bool is_newer() const { return newer_; }
   // Zero if CUPTI does not answer.
   uint64_t timestamp_ns() const;
   // Records lost since the last call.
@@ -32,7 +36,7 @@ class Subscriber {
 
   CUpti_SubscriberHandle handle_ = nullptr;
   RecordHandler on_record_ = nullptr;
-  bool newer_ = false, on_realtime_clock_ = false;
+  bool subscribed_ = false, newer_ = false, on_realtime_clock_ = false;
 };
 
 extern Subscriber subscriber;

@@ -14,7 +14,9 @@ namespace gputime::cuda {
 #define GPUTIME_DRIVER_CALLS(X) \
   X(cuDriverGetVersion) X(cuDeviceGetAttribute) X(cuDeviceGetName) X(cuDeviceGetUuid_v2) \
   X(cuDeviceTotalMem_v2) X(cuCtxGetDevice) X(cuFuncGetAttribute) X(cuKernelGetAttribute) \
-  X(cuEventCreate) X(cuEventQuery) X(cuEventDestroy_v2) X(cuCtxSynchronize) X(cuStreamIsCapturing)
+  X(cuEventCreate) X(cuEventQuery) X(cuEventDestroy_v2) X(cuCtxSynchronize) X(cuStreamIsCapturing) \
+  X(cuDeviceGetCount) X(cuCtxGetCurrent) X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) \
+  X(cuDevicePrimaryCtxRelease_v2) X(cuCtxSetCurrent)
 
 // Null on drivers before 12.3 (names), 12.5 (the event) and 12.9 (the log).
 #define GPUTIME_NEWER_DRIVER_CALLS(X) \
@@ -26,7 +28,8 @@ namespace gputime::cuda {
   X(cuptiGetTimestamp) X(cuptiActivitySetAttribute) X(cuptiActivityRegisterCallbacks) \
   X(cuptiActivityEnable) X(cuptiActivityEnableDriverApi) X(cuptiActivityEnableRuntimeApi) \
   X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiFinalize) \
-  X(cuptiActivityDisable) X(cuptiGetStreamIdEx) X(cuptiRegisterComputeCrcCallback)
+  X(cuptiActivityDisable) X(cuptiGetStreamIdEx) X(cuptiRegisterComputeCrcCallback) X(cuptiEnableAllDomains) \
+  X(cuptiGetCubinCrc)
 
 // Null before CUPTI 13.4.
 #define GPUTIME_NEWER_CUPTI_CALLS(X) \

@@ -29,7 +29,7 @@ void Watchdog::rest() {
 
 void Watchdog::keep_watching() {
   stream_.guarded([] { counters::perfworks(); });  // while the program makes its context
-  for (;; sleep(1)) {
+  for (; !retired_; sleep(1)) {
     stream_.guarded([&] {
       std::unique_lock lock(mutex_);
       const char* awaited = awaited_;

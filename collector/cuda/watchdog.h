@@ -12,11 +12,13 @@ class Watchdog {
   // See counters/patience.h.
   void watch(const char* awaited, const std::string& kernel);
   void rest();
+  void retire() { retired_ = true; }
 
  private:
   void keep_watching();
 
   Stream& stream_;
+  std::atomic<bool> retired_{false};
   std::mutex mutex_;
   const char* awaited_ = nullptr;
   std::string kernel_;

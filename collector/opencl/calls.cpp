@@ -16,7 +16,7 @@ std::string kernel_name(cl_kernel kernel) {
 void Done::launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t* threads,
                   const size_t* block) {
   if (work) return;
-  const Queue on = trace.queues.get(queue);
+  const Queue on = trace.queue(queue);
   const auto bytes = [&](cl_kernel_work_group_info question) {
     cl_ulong value = 0;
     const cl_int result =
@@ -35,7 +35,8 @@ void Done::launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, 
   shape.block_x = along(block, 0);
   shape.block_y = along(block, 1);
   shape.block_z = along(block, 2);
-  shape.registers = kUnknown;
+  shape.context = on.context;
+  shape.registers = shape.cache_requested = shape.cache_executed = kUnknown;
   // OpenCL's local memory is CUDA's shared memory, and its private memory is CUDA's local memory.
   shape.static_shared_bytes = bytes(CL_KERNEL_LOCAL_MEM_SIZE);
   shape.local_bytes = bytes(CL_KERNEL_PRIVATE_MEM_SIZE);
@@ -45,8 +46,9 @@ void Done::launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, 
 void Done::copy(const char* direction, uint64_t bytes, cl_command_queue queue, const void* host) {
   Copy row{};
   row.bytes = bytes;
+  row.asynchronous = !blocked;
   row.direction = trace.stream.intern(direction);
-  if (host && trace.queues.get(queue).on_gpu)
+  if (host && trace.queue(queue).on_gpu)
     row.host_memory = trace.stream.intern(trace.buffers.is_pinned(host) ? "pinned" : "pageable");
   work = row;
 }
@@ -60,7 +62,7 @@ void Done::allocate(cl_context context) {
   using Info = api::clGetMemObjectInfo;
   const auto buffer = static_cast<cl_mem>(made);
   if (ask<Info, cl_mem>(buffer, CL_MEM_ASSOCIATED_MEMOBJECT)) return;  // an image over a buffer's memory
-  trace.buffers.add(buffer, ask<Info, size_t>(buffer, CL_MEM_SIZE), trace.queues.device_of(context),
+  trace.buffers.add(buffer, ask<Info, size_t>(buffer, CL_MEM_SIZE), trace.device_of(context),
                     is_pinned(buffer) ? "pinned" : "device");
 }
 

@@ -124,7 +124,7 @@ GPUTIME_AFTER(clCreateImage2D, cl_context context) { done.allocate(context); }
 GPUTIME_AFTER(clCreateImage3D, cl_context context) { done.allocate(context); }
 GPUTIME_AFTER(clCreateImageWithProperties, cl_context context) { done.allocate(context); }
 GPUTIME_AFTER(clSVMAlloc, cl_context context, cl_svm_mem_flags, size_t bytes) {
-  if (done.made) done.trace.buffers.add(done.made, bytes, done.trace.queues.device_of(context), "managed");
+  if (done.made) done.trace.buffers.add(done.made, bytes, done.trace.device_of(context), "managed");
 }
 
 // These are hooked for their time and their errors alone.

@@ -1,10 +1,8 @@
 // The hook that all timed calls share: it supplies an event where the program passes none.
-#include <pthread.h>
-
 #include <tuple>
 
 #include "opencl/calls.h"
-#include "stream/recorder.h"
+#include "stream/thread.h"
 
 namespace gputime::opencl {
 namespace {
@@ -27,14 +25,14 @@ void note_failure(Trace& trace, const Call& call, cl_command_queue, cl_kernel ke
 using Turn = std::optional<LaunchCounters::Turn>;
 
 void take_turn(Trace& trace, Turn& turn, Work&, cl_command_queue queue, ...) {
-  turn.emplace(trace.launch_counters, trace.queues.get(queue), "", nullptr);
+  turn.emplace(trace.launch_counters, trace.queue(queue), "", nullptr);
 }
 void take_turn(Trace& trace, Turn& turn, Work& work, cl_command_queue queue, cl_kernel kernel,
                cl_uint dimensions, Region, Region threads, Region block, ...) {
   if (!kernel || dimensions > 3) return;
   Done planned{trace, nullptr, work};
   planned.launch(queue, kernel, dimensions, threads, block);
-  turn.emplace(trace.launch_counters, trace.queues.get(queue), kernel_name(kernel), &std::get<Shape>(*work));
+  turn.emplace(trace.launch_counters, trace.queue(queue), kernel_name(kernel), &std::get<Shape>(*work));
 }
 void take_turn(Trace& trace, Turn& turn, Work& work, cl_command_queue queue, cl_kernel kernel, cl_uint,
                const cl_event*, cl_event*) {
@@ -63,7 +61,11 @@ struct Hook<Api, Result (*)(Args...)> {
 
   static Result run(Args... given) {
     const auto function = next<Api>(object_of(given...));
-    if (!Trace::get()) return function(given...);
+    // What is allocated in a pause is still held after it, and a measured launch waits for all commands.
+    constexpr bool kAllocates = std::is_pointer_v<Result> && !kTakes<cl_event*>;
+    const Trace* const present = Trace::get();
+    if (!present || !(kAllocates || present->recording.is_on() || depth() == Depth::kCounters))
+      return function(given...);
 
     std::tuple<Args...> args(given...);
     cl_event our_event = nullptr;
@@ -82,9 +84,7 @@ struct Hook<Api, Result (*)(Args...)> {
 
     with_trace([&](Trace& trace) {
       Done done{trace, nullptr, work};
-      Call call{
-          start_ns, end_ns, trace.next_call(), trace.stream.intern(Api::kName), uint32_t(pthread_self()),
-          *error};
+      Call call{start_ns, end_ns, trace.next_call(), trace.stream.intern(Api::kName), thread_id(), *error};
       if constexpr (std::is_pointer_v<Result>) {
         done.made = result;
       } else {
@@ -93,12 +93,14 @@ struct Hook<Api, Result (*)(Args...)> {
       if (call.result == CL_SUCCESS) after(Api{}, done, given...);
       if (done.blocked) call.name = trace.stream.intern(std::string(Api::kName) + " (blocking)");
       trace.stream.add(call);
+      if (trace.callers) trace.callers->note(call.call);
       if (call.result != CL_SUCCESS) return note_failure(trace, call, given...);
       if constexpr (kTakes<cl_event*>) {
         if (!*event) return trace.stream.drop(1);
+        name_thread<Trace>(trace.stream);
         if (event != &our_event) forward<api::clRetainEvent>(*event);
         if (turn) turn->enqueued(*event, call.call);
-        trace.await({*event, call.call, start_ns, trace.queues.get(std::get<0>(args)), *work});
+        trace.await({*event, call.call, start_ns, trace.queue(std::get<0>(args)), *work});
       }
     });
     return result;
@@ -107,7 +109,8 @@ struct Hook<Api, Result (*)(Args...)> {
 
 cl_event create_user_event(cl_context context, cl_int* error) {
   const cl_event event = forward<api::clCreateUserEvent>(context, error);
-  if (event) with_trace([&](Trace& trace) { trace.launch_counters.add_user_event(event); });
+  if (event && depth() == Depth::kCounters)
+    with_trace([&](Trace& trace) { trace.launch_counters.add_user_event(event); });
   return event;
 }
 
@@ -148,7 +151,7 @@ void install_hooks(void** table, size_t slots) {
   install<api::clRetainMemObject>(table, slots, retain_buffer);
   install<api::clReleaseMemObject>(table, slots, release_buffer);
   install<api::clSVMFree>(table, slots, free_svm);
-  if (depth() == Depth::kCounters) install<api::clCreateUserEvent>(table, slots, create_user_event);
+  install<api::clCreateUserEvent>(table, slots, create_user_event);
   install_queue_hooks(table, slots);
 }
 

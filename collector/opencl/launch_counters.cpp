@@ -97,6 +97,14 @@ void LaunchCounters::add_user_event(cl_event event) {
   user_events_.push_back(event);
 }
 
+void LaunchCounters::release() {
+  const std::scoped_lock lock(mutex_, commands_mutex_);
+  devices_.clear();
+  for (auto* events : {&user_events_, &commands_}) {
+    for (const cl_event event : std::exchange(*events, {})) forward<api::clReleaseEvent>(event);
+  }
+}
+
 void LaunchCounters::remember(cl_event event) {
   const std::lock_guard lock(commands_mutex_);
   if (commands_.size() > commands_limit_) {

@@ -30,6 +30,8 @@ class LaunchCounters {
   };
 
   void add_user_event(cl_event event);
+  // Gives the counters back.
+  void release();
 
  private:
   struct Counters {

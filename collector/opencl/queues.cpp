@@ -1,6 +1,9 @@
 #include "opencl/queues.h"
 
+#include <pthread.h>
+
 #include <cstring>
+#include <utility>
 
 #include "opencl/trace.h"
 #include "stream/recorder.h"
@@ -43,8 +46,9 @@ cl_command_queue create_profiled(bool already_profiled, const cl_queue_propertie
   cl_command_queue queue = already_profiled ? nullptr : create(true);
   const bool hides_profiling = queue != nullptr;
   if (!queue) queue = create(false);
-  if (queue)
-    with_trace([&](Trace& trace) { trace.queues.add(queue, hides_profiling, {asked, asked + asked_count}); });
+  if (!queue) return queue;
+  Queues::all().add(queue, hides_profiling, {asked, asked + asked_count});
+  with_trace([&](Trace& trace) { trace.queue(queue); });
   return queue;
 }
 
@@ -78,19 +82,14 @@ cl_command_queue create_queue_with_properties(cl_context context, cl_device_id d
   });
 }
 
-bool hides_profiling(cl_command_queue queue) {
-  bool hides = false;
-  if (queue) with_trace([&](Trace& trace) { hides = trace.queues.get(queue).hides_profiling; });
-  return hides;
-}
+bool hides_profiling(cl_command_queue queue) { return Queues::all().hides_profiling(queue); }
 
 cl_int get_queue_info(cl_command_queue queue, cl_command_queue_info question, size_t size, void* answer,
                       size_t* answer_size) {
   using Info = api::clGetCommandQueueInfo;
   if (question == CL_QUEUE_PROPERTIES_ARRAY &&
       forward<Info>(queue, question, 0, nullptr, nullptr) == CL_SUCCESS && hides_profiling(queue)) {
-    std::vector<cl_queue_properties> asked;
-    with_trace([&](Trace& trace) { asked = trace.queues.asked_properties(queue); });
+    const std::vector<cl_queue_properties> asked = Queues::all().asked_properties(queue);
     const size_t bytes = asked.size() * sizeof asked[0];
     if (answer && size < bytes) return CL_INVALID_VALUE;
     if (answer && bytes) memcpy(answer, asked.data(), bytes);
@@ -114,44 +113,84 @@ cl_int get_profiling_info(cl_event event, cl_profiling_info question, size_t siz
 
 }  // namespace
 
-Queue Queues::add(cl_command_queue queue, bool hides_profiling, std::vector<cl_queue_properties> asked) {
+Queues& Queues::all() {
+  static Queues* const queues = new Queues;
+  // A forked child may have inherited them locked.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { new (queues) Queues; });
+  return *queues;
+}
+
+void Queues::add(cl_command_queue queue, bool hides_profiling, std::vector<cl_queue_properties> asked) {
   using Info = api::clGetCommandQueueInfo;
   const auto device = ask<Info, cl_device_id>(queue, CL_QUEUE_DEVICE);
   const bool in_order = !(ask<Info, cl_command_queue_properties>(queue, CL_QUEUE_PROPERTIES) &
                           CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
-  Queue added{device, id_of(device), 0, in_order, is_gpu(device), is_nvidia(device), hides_profiling};
+  Known added{{device, kUnknown, 0, 0, in_order, is_gpu(device), is_nvidia(device), hides_profiling},
+              ask<Info, cl_context>(queue, CL_QUEUE_CONTEXT),
+              std::move(asked)};
   const std::lock_guard lock(mutex_);
-  added.id = ++queue_count_;
-  queues_[queue] = {added, std::move(asked)};
-  return added;
+  added.queue.id = ++queue_count_;
+  queues_[queue] = std::move(added);
 }
 
-Queue Queues::get(cl_command_queue queue) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto known = queues_.find(queue); known != queues_.end()) return known->second.first;
+Queue Queues::get(Stream& stream, cl_command_queue queue) {
+  std::unique_lock lock(mutex_);
+  auto entry = queues_.find(queue);
+  if (entry == queues_.end()) {  // made before the hooks were in, or by a vendor's extension
+    lock.unlock();
+    add(queue, false, {});
+    lock.lock();
+    entry = queues_.find(queue);
   }
-  return add(queue, false, {});  // made by a vendor's extension, which does not pass through the table
+  Known& known = entry->second;
+  if (known.described_in == &stream) return known.queue;
+  Queue described = known.queue;
+  lock.unlock();
+  described.device = id_of(stream, described.handle);
+  described.context = id_of(stream, known.context, described.device);
+  lock.lock();
+  known.described_in = &stream;
+  return known.queue = described;
+}
+
+bool Queues::hides_profiling(cl_command_queue queue) {
+  const std::lock_guard lock(mutex_);
+  const auto known = queues_.find(queue);
+  return known != queues_.end() && known->second.queue.hides_profiling;
 }
 
 std::vector<cl_queue_properties> Queues::asked_properties(cl_command_queue queue) {
   const std::lock_guard lock(mutex_);
-  return queues_.at(queue).second;
+  return queues_.at(queue).asked;
 }
 
-int32_t Queues::device_of(cl_context context) {
+int32_t Queues::device_of(Stream& stream, cl_context context) {
   if (ask<api::clGetContextInfo, cl_uint>(context, CL_CONTEXT_NUM_DEVICES) != 1) return kUnknown;
-  return id_of(ask<api::clGetContextInfo, cl_device_id>(context, CL_CONTEXT_DEVICES));
+  const int32_t device = id_of(stream, ask<api::clGetContextInfo, cl_device_id>(context, CL_CONTEXT_DEVICES));
+  id_of(stream, context, device);
+  return device;
 }
 
-int32_t Queues::id_of(cl_device_id device) {
-  std::unique_lock lock(mutex_);
-  const auto [entry, is_new] = devices_.emplace(device, devices_.size());
-  const int32_t id = entry->second;
-  lock.unlock();
-  if (is_new) stream_.add(describe(stream_, device, id));
+std::pair<uint32_t, bool> Queues::number(std::map<const void*, Numbered>& all, const void* object,
+                                         const Stream& stream) {
+  const std::lock_guard lock(mutex_);
+  Numbered& entry = all.emplace(object, Numbered{uint32_t(all.size())}).first->second;
+  return {entry.number, std::exchange(entry.described_in, &stream) != &stream};
+}
+
+int32_t Queues::id_of(Stream& stream, cl_device_id device) {
+  const auto [id, is_new] = number(devices_, device, stream);
+  if (is_new) stream.add(describe(stream, device, id));
   if (is_new && is_nvidia(device)) tell_sampler({"using", uuid_of(device)});
   return id;
+}
+
+// From one, as CUDA's.
+uint32_t Queues::id_of(Stream& stream, cl_context context, int32_t device) {
+  const auto [number_from_zero, is_new] = number(contexts_, context, stream);
+  if (is_new) stream.add(Context{number_from_zero + 1, device});
+  return number_from_zero + 1;
 }
 
 std::string uuid_of(cl_device_id device) {

@@ -3,38 +3,53 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace gputime::opencl {
 namespace {
 
+constexpr const char* kTooLate =
+    "OpenCL work could not be timed, as its queue was made before gputime could be loaded. Import gputime "
+    "before the first OpenCL call, or make the queue with profiling on.";
+
 struct Start {
   std::mutex mutex;
-  std::atomic<bool> tried{false};
-  Trace* trace = nullptr;
+  std::atomic<const Recording*> tried_for{nullptr};
+  std::atomic<Trace*> trace{nullptr};
 } process;
 
 int64_t offset_ns(const Clock& clock) { return clock.monotonic_ns - clock.source_ns; }
 
 }  // namespace
 
+Trace::Trace(Recording& recording) : Source(recording, "opencl") {
+  if (recording.callers) callers.emplace(stream);
+  recording.follow(stream);
+  start();
+}
+
 Trace* Trace::get() noexcept {
-  if (process.tried) return process.trace;
+  Recording* recording = Recording::wanted();
+  if (!recording || recording->is_over()) return nullptr;
+  if (process.tried_for == recording) return process.trace;
   const std::lock_guard lock(process.mutex);
-  if (process.tried) return process.trace;
+  if (process.tried_for == recording) return process.trace;
   // A forked child abandons its parent's trace, whose locks may be held, and begins its own.
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, [] { new (&process) Start; });
+  process.trace = nullptr;
   try {
-    if (folder()) {
-      auto* trace = new Trace;
-      trace->start();
-      process.trace = trace;
-    }
+    process.trace = new Trace(*recording);
   } catch (const std::exception& error) {
     complain("OpenCL", error.what());
   }
-  process.tried = true;
+  process.tried_for = recording;
   return process.trace;
+}
+
+void Trace::detach() {
+  launch_counters.release();
+  if (callers) callers->forget();
 }
 
 void Trace::await(const Command& command) {
@@ -80,7 +95,10 @@ void Trace::record(const Command& command, bool completed) {
   };
   const uint64_t queued_ns = time_ns(CL_PROFILING_COMMAND_QUEUED),
                  start_ns = time_ns(CL_PROFILING_COMMAND_START), end_ns = time_ns(CL_PROFILING_COMMAND_END);
-  if (completed && end_ns == 0) return stream.drop(1);  // its queue could not be profiled
+  if (completed && end_ns == 0) {
+    if (!std::exchange(met_untimed_queue_, true) && recording.is_block) stream.note("failure", kTooLate);
+    return stream.drop(1);
+  }
 
   // clGetDeviceAndHostTimer fails on PoCL and NVIDIA. But a command is queued after its call starts,
   // and the command for which the two lie closest gives the offset between the clocks.
@@ -95,7 +113,8 @@ void Trace::record(const Command& command, bool completed) {
   } else {
     const Copy& copy = std::get<Copy>(command.work);
     stream.add(Copy{start_ns, end_ns, command.call, copy.bytes, command.queue.device, command.queue.id,
-                    copy.direction, copy.host_memory});
+                    copy.direction, copy.host_memory, command.queue.context, copy.asynchronous, false,
+                    false});
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "callers/callers.h"
 #include "opencl/buffers.h"
 #include "opencl/launch_counters.h"
 #include "opencl/queues.h"
@@ -20,19 +21,23 @@ struct Command {
 
 class Trace : public Source {
  public:
-  // This process's trace, begun on first use. Null if it has nowhere to write.
+  // That of the present recording, begun on first use. Null if there is none, or it is over.
   static Trace* get() noexcept;
 
-  Queues queues{stream};
   Buffers buffers{stream};
   LaunchCounters launch_counters{stream};
+  std::optional<callers::Callers> callers;
 
+  Queue queue(cl_command_queue handle) { return Queues::all().get(stream, handle); }
+  int32_t device_of(cl_context context) { return Queues::all().device_of(stream, context); }
   uint64_t next_call() { return ++calls_; }
   void await(const Command& command);
 
  private:
-  Trace() : Source("opencl") {}
+  explicit Trace(Recording& recording);
   void collect(bool last) override;
+  bool is_settled() const override { return waiting_.empty(); }
+  void detach() override;
   void record(const Command& command, bool completed);
 
   std::atomic<uint64_t> calls_{0};
@@ -41,6 +46,7 @@ class Trace : public Source {
   // The rest belongs to the collecting thread.
   std::unordered_map<uint32_t, std::deque<Command>> waiting_;
   std::unordered_map<int32_t, Clock> tightest_clocks_;
+  bool met_untimed_queue_ = false;
 };
 
 template <class Work>

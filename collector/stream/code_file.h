@@ -16,8 +16,8 @@
 namespace gputime {
 
 // The file appears whole or not at all; the report says what it then lacks.
-inline void save_code(uint64_t id, const char* suffix, std::initializer_list<std::string_view> parts) {
-  const char* streams = getenv("GPUTIME_STREAMS");
+inline void save_code(const char* streams, uint64_t id, const char* suffix,
+                      std::initializer_list<std::string_view> parts) {
   char path[PATH_MAX], draft[PATH_MAX + 32];
   if (!streams || snprintf(path, sizeof path, "%s/code/%lu.%s", streams, id, suffix) >= PATH_MAX) return;
   rlimit limit{};

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
+#include <cstdio>
 #include <cstring>
 #include <stdexcept>
 
@@ -15,7 +15,7 @@
 namespace gputime {
 namespace {
 
-constexpr int kSamplerWaitS = 2;
+constexpr int kSamplerWaitS = 2, kHelperWaitS = 300;
 constexpr size_t kMostAnswerBytes = 128 << 10;
 
 // One for each question, because programs close descriptors that they do not know.
@@ -24,20 +24,17 @@ struct Socket {
   ~Socket() { close(fd); }
 };
 
-}  // namespace
-
-std::string ask_recorder(std::initializer_list<std::string_view> words, int wait_s) {
+std::string ask(const std::string& name, std::initializer_list<std::string_view> words, int wait_s) {
   std::string question;
   for (const auto word : words) (question += word) += '\0';
-  const char* name = getenv("GPUTIME_RECORDER");
   sockaddr_un address{AF_UNIX, {}};
-  strncpy(address.sun_path + 1, name ? name : "", sizeof address.sun_path - 2);  // an abstract name
+  strncpy(address.sun_path + 1, name.c_str(), sizeof address.sun_path - 2);  // an abstract name
   const socklen_t size = offsetof(sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1);
 
   const Socket line;
   std::string answer(kMostAnswerBytes, '\0');
   ssize_t received = -1;
-  if (connect(line.fd, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
+  if (!name.empty() && connect(line.fd, reinterpret_cast<sockaddr*>(&address), size) == 0 &&
       send(line.fd, question.data(), question.size(), MSG_NOSIGNAL) > 0) {
     pollfd readable{line.fd, POLLIN, 0};
     const uint64_t end_ns = now_ns() + wait_s * 1'000'000'000ull;
@@ -51,22 +48,28 @@ std::string ask_recorder(std::initializer_list<std::string_view> words, int wait
   return text;
 }
 
+}  // namespace
+
+std::string ask_recorder(std::initializer_list<std::string_view> words, int wait_s) {
+  const Recording* recording = Recording::current();
+  return ask(recording ? recording->recorder : "", words, wait_s);
+}
+
 void tell_sampler(std::initializer_list<std::string_view> words) noexcept {
   try {
-    if (getenv("GPUTIME_RECORDER") && depth() == Depth::kDefault) ask_recorder(words, kSamplerWaitS);
+    if (depth() == Depth::kDefault) ask_recorder(words, kSamplerWaitS);
   } catch (const std::exception&) {  // the capture shows what the samples cover
   }
 }
 
-Depth depth() {
-  static const Depth asked = [] {
-    const std::string_view name = getenv("GPUTIME_DEPTH") ?: "";
-    return name == "counters"       ? Depth::kCounters
-           : name == "instructions" ? Depth::kInstructions
-           : name == "hotspots"     ? Depth::kHotspots
-                                    : Depth::kDefault;
-  }();
-  return asked;
+void dismiss_helper(const Recording& recording) noexcept {
+  try {
+    ask(recording.helper, {"ended"}, kHelperWaitS);
+  } catch (const std::exception&) {
+    dprintf(STDERR_FILENO,
+            "gputime: the log may be incomplete, as its writer has stopped. To get all of it: "
+            "gputime report --format legacy\n");
+  }
 }
 
 }  // namespace gputime

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "stream/recording.h"
+
 namespace gputime {
 
 // The answer to the words. Throws, with the reason, if the recorder refuses or does not answer in time.
@@ -13,8 +15,7 @@ std::string ask_recorder(std::initializer_list<std::string_view> words, int wait
 // For a recorder that samples counters: waits briefly while it acts on the words.
 void tell_sampler(std::initializer_list<std::string_view> words) noexcept;
 
-// What the run measures beyond the trace.
-enum class Depth { kDefault, kCounters, kInstructions, kHotspots };
-Depth depth();
+// Waits while the recording's helper completes the log and the capture.
+void dismiss_helper(const Recording& recording) noexcept;
 
 }  // namespace gputime

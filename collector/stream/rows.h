@@ -22,13 +22,14 @@ constexpr int32_t kUnknown = -1;
   F(Text, name) F(int32_t, device) F(uint64_t, threads_x) F(uint64_t, threads_y) F(uint64_t, threads_z) \
   F(uint32_t, block_x) F(uint32_t, block_y) F(uint32_t, block_z) F(int32_t, registers) \
   F(int32_t, static_shared_bytes) F(int32_t, dynamic_shared_bytes) F(int32_t, shared_config_bytes) \
-  F(int32_t, local_bytes)
+  F(int32_t, local_bytes) F(uint32_t, context) F(int8_t, cache_requested) F(int8_t, cache_executed)
 
 #define GPUTIME_ROW_Function(F) F(Text, name) F(int32_t, registers) F(int32_t, local_bytes)
 
 #define GPUTIME_ROW_Copy(F) \
   F(uint64_t, start_ns) F(uint64_t, end_ns) F(uint64_t, call) F(uint64_t, bytes) F(int32_t, device) \
-  F(uint32_t, stream) F(Text, direction) F(Text, host_memory)
+  F(uint32_t, stream) F(Text, direction) F(Text, host_memory) F(uint32_t, context) \
+  F(int8_t, asynchronous) F(int8_t, from_array) F(int8_t, to_array)
 
 #define GPUTIME_ROW_Call(F) \
   F(uint64_t, start_ns) F(uint64_t, end_ns) F(uint64_t, call) F(Text, name) F(uint32_t, thread) \
@@ -69,11 +70,32 @@ constexpr int32_t kUnknown = -1;
 #define GPUTIME_ROW_Tally(F) \
   F(uint64_t, call) F(uint32_t, binary) F(Text, function) F(uint32_t, offset) F(Text, name) F(uint64_t, value)
 
+#define GPUTIME_ROW_Context(F) F(uint32_t, id) F(int32_t, device)
+
+// A thread that has launched work, or opened a range.
+#define GPUTIME_ROW_Thread(F) F(uint32_t, thread) F(Text, name)
+
+// The recording goes on or off, on the monotonic clock. A stream with no such row was on throughout.
+#define GPUTIME_ROW_Edge(F) F(uint64_t, time_ns) F(int64_t, cpu_ns) F(uint8_t, on)
+
+// A range's start and its end, on the monotonic clock. A pushed range belongs to its thread alone.
+#define GPUTIME_ROW_Opening(F) \
+  F(uint64_t, time_ns) F(uint64_t, range) F(Text, name) F(Text, domain) F(uint32_t, thread) F(uint8_t, pushed)
+#define GPUTIME_ROW_Closing(F) F(uint64_t, time_ns) F(uint64_t, range)
+
+// For --callers. A place is a line of Python, or else an address in a binary. A stack's frames come
+// innermost first.
+#define GPUTIME_ROW_Place(F) \
+  F(uint32_t, place) F(Text, file) F(Text, function) F(int32_t, line) F(uint64_t, address)
+#define GPUTIME_ROW_Frame(F) F(uint32_t, stack) F(uint32_t, place)
+#define GPUTIME_ROW_Caller(F) F(uint64_t, call) F(uint32_t, stack)
+
 #define GPUTIME_ROW_Note(F) F(Text, key) F(Text, value)
 
 // Tables are written in this order, after the strings, so a cut stream never uses an undefined id.
 #define GPUTIME_TABLES(T) \
-  T(Note) T(Device) T(Clock) T(Shape) T(Function) T(Message) T(Intent) T(Call) T(Memory) T(Copy) \
+  T(Note) T(Device) T(Context) T(Clock) T(Edge) T(Thread) T(Opening) T(Closing) T(Place) T(Frame) T(Caller) \
+  T(Shape) T(Function) T(Message) T(Intent) T(Call) T(Memory) T(Copy) \
   T(Unmeasured) T(Metric) T(Tally) T(Measured) T(Launch)
 // clang-format on
 

@@ -3,10 +3,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "stream/imports.h"
+#include "stream/recorder.h"
 #include "stream/thread.h"
 
 namespace gputime {
@@ -14,15 +16,17 @@ namespace {
 
 // A killed process loses this much finished work. Flushing CUPTI this often costs nothing measurable.
 constexpr uint64_t kPeriodNs = 100'000'000;
+// Between looks at the last work of a recording that is over.
+constexpr uint64_t kSettlingPeriodNs = 2'000'000;
 // A forced flush can hang, and so can a disk: the program's exit waits no longer than this.
 constexpr uint64_t kExitWaitNs = 5'000'000'000;
 
 std::atomic<Source*> newest{nullptr};
 
-bool posted_within_period(sem_t& semaphore) {
-  const uint64_t wake_ns = now_ns(CLOCK_REALTIME) + kPeriodNs;
+void wait_on(sem_t& semaphore, uint64_t most_ns) {
+  const uint64_t wake_ns = now_ns(CLOCK_REALTIME) + most_ns;
   const timespec wake{time_t(wake_ns / 1'000'000'000), long(wake_ns % 1'000'000'000)};
-  return sem_timedwait(&semaphore, &wake) == 0;
+  sem_timedwait(&semaphore, &wake);
 }
 
 [[noreturn]] void finish_and_exit(int status) {
@@ -32,17 +36,18 @@ bool posted_within_period(sem_t& semaphore) {
 
 }  // namespace
 
-const char* Source::folder() {
-  const char* folder = getenv("GPUTIME_STREAMS");
-  return folder && *folder ? folder : nullptr;
-}
-
 void Source::start() {
   pid_ = getpid();
-  sem_init(&ending_, 0, 0);
+  sem_init(&woken_, 0, 0);
   sem_init(&collected_, 0, 0);
-  start_thread<&Source::keep_writing>(this);
   start_thread<&Source::keep_collecting>(this);
+  recording.unfinished_streams++;
+  try {
+    start_thread<&Source::keep_writing>(this);
+  } catch (const std::system_error&) {
+    recording.unfinished_streams--;
+    throw;
+  }
 
   older_ = newest;
   while (!newest.compare_exchange_weak(older_, this)) {
@@ -62,35 +67,59 @@ void Source::start() {
 }
 
 void Source::keep_collecting() {
-  for (bool last = false; !last;) {
-    last = posted_within_period(ending_);
-    stream.guarded([&] { collect(last); });
-    all_collected_ = last;
-    sem_post(&collected_);
+  for (bool ended = false; !ended;) {
+    wait_on(woken_, std::clamp(recording.ns_to_next_edge(), kSettlingPeriodNs, kPeriodNs));
+    const bool over = recording.is_over();
+    stream.guarded([&] {
+      recording.note_edges();
+      if (!exiting_) collect(false);
+    });
+    ended = exiting_ || (over && (is_settled() || recording.is_overdue()));
+    if (!ended) sem_post(&collected_);
   }
+  // Detaching may wait for unfinished work, which the stream's end then must not.
+  const bool detaches = !exiting_, settled = is_settled();
+  stream.guarded([&] { recording.unfollow(stream); });
+  stream.guarded([&] { collect(true); });
+  if (detaches && settled) stream.guarded([&] { detach(); });
+  all_collected_ = true;
+  sem_post(&collected_);
+  if (detaches && !settled) stream.guarded([&] { detach(); });
 }
 
 // Apart from collecting, so that a flush that stalls in the driver holds back no rows.
 void Source::keep_writing() {
   stream.guarded([&] { stream.write(false); });
   for (bool last = false; !last;) {
-    posted_within_period(collected_);
+    wait_on(collected_, kPeriodNs);
     last = all_collected_;
     stream.guarded([&] { stream.write(last); });
+  }
+  saved_ = true;
+  if (--recording.unfinished_streams == 0 && !recording.helper.empty()) {
+    recording.end(0);
+    dismiss_helper(recording);
   }
   finished_ = true;
 }
 
 void Source::finish() {
   if (getpid() != pid_) return;  // inherited through fork, without its thread
-  sem_post(&ending_);
+  exiting_ = true;
+  sem_post(&woken_);
   const timespec pause{0, 200'000};
-  for (const uint64_t start = now_ns(); !finished_ && now_ns() - start < kExitWaitNs;)
+  for (const uint64_t start = now_ns(); !finished_ && (saved_ || now_ns() - start < kExitWaitNs);)
     nanosleep(&pause, nullptr);
 }
 
 void Source::finish_all() {
   for (Source* source = newest; source; source = source->older_) source->finish();
+}
+
+void Source::wake_all() {
+  for (Source* source = newest; source; source = source->older_) {
+    if (!source->all_collected_) sem_post(&source->woken_);
+  }
 }
 
 void complain(const char* api, const char* cause) noexcept {

@@ -1,33 +1,37 @@
-// One API's recording in one process: its stream, and the threads that save it until the process ends.
+// One API's recording in one process: its stream, and the threads that save it until the recording ends.
 #pragma once
 
 #include <semaphore.h>
 #include <sys/types.h>
 
-#include "stream/stream.h"
+#include "stream/recording.h"
 
 namespace gputime {
 
 // A source is never destroyed, as the driver's threads may call it while the process exits.
 class Source {
  public:
-  // The folder that the recorder wants streams in, or null outside a recording.
-  static const char* folder();
-
+  Recording& recording;
   Stream stream;
 
-  // Saves what is left and marks the stream finished. Safe in a signal handler.
+  // Saves what is left and marks the streams finished. Safe in a signal handler.
   static void finish_all();
+  // Has each source see at once that its recording is over.
+  static void wake_all();
 
  protected:
-  explicit Source(const char* api) : stream(folder(), api) {}
+  Source(Recording& recording, const char* api) : recording(recording), stream(recording.streams, api) {}
   virtual ~Source() = default;
 
-  // Starts the threads, and has the process wait for them at exit.
+  // Starts the threads, which run until the recording is over, and has the process wait for them at exit.
   void start();
 
   // Moves finished work into the stream; on the last call, unfinished work too.
   virtual void collect(bool last) = 0;
+  // Whether the last `collect` left no work unfinished.
+  virtual bool is_settled() const { return true; }
+  // After the last `collect`, in a process that runs on.
+  virtual void detach() {}
 
  private:
   void keep_collecting();
@@ -35,8 +39,8 @@ class Source {
   void finish();
 
   pid_t pid_ = 0;
-  sem_t ending_, collected_;
-  std::atomic<bool> all_collected_{false}, finished_{false};
+  sem_t woken_, collected_;
+  std::atomic<bool> exiting_{false}, all_collected_{false}, saved_{false}, finished_{false};
   Source* older_ = nullptr;
 };
 

@@ -1,6 +1,7 @@
 #include "stream/stream.h"
 
 #include <cstring>
+#include <utility>
 
 namespace gputime {
 namespace {
@@ -81,6 +82,12 @@ void Stream::write(bool finished) {
   }
   if (memcmp(&status, &saved_status_, sizeof status) != 0) file_.set_status(status);
   saved_status_ = status;
+  if (!finished) return;
+  // The process may make many more streams. This one now counts as full.
+  const std::lock_guard lock(mutex_);
+  filling_bytes_ = SIZE_MAX;
+  for (Batch* batch : {&filling_, &writing_}) std::exchange(*batch, {});
+  for (Interner* interner : {&strings_, &shapes_}) std::exchange(*interner, {});
 }
 
 }  // namespace gputime

@@ -4,6 +4,9 @@
 
 #include <csignal>
 #include <system_error>
+#include <utility>
+
+#include "stream/stream.h"
 
 namespace gputime {
 
@@ -24,6 +27,19 @@ void start_thread(Self* self) {
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot start a thread");
   pthread_setname_np(thread, "gputime");
   pthread_detach(thread);
+}
+
+// As CUPTI's records have it.
+inline uint32_t thread_id() { return uint32_t(pthread_self()); }
+
+// Adds a Thread row for this thread, once for each stream of the user.
+template <class User>
+void name_thread(Stream& stream) {
+  thread_local const Stream* named_in = nullptr;
+  if (std::exchange(named_in, &stream) == &stream) return;
+  char name[16] = {};
+  pthread_getname_np(pthread_self(), name, sizeof name);
+  stream.add(Thread{thread_id(), stream.intern(name)});
 }
 
 }  // namespace gputime

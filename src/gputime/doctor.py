@@ -13,8 +13,9 @@ from gputime.demo import FIXES, command_for, problem_with
 from gputime.errors import GputimeError
 from gputime.loading import opened
 from gputime.record.cpu_cycles import can_count
-from gputime.record.environment import armed
-from gputime.record.recorder import Options, Run, recorded
+from gputime.record.environment import INJECTION, PYTHON, arming_for_logs, other_profiler
+from gputime.record.recorder import Options
+from gputime.record.run import Run, recorded
 from gputime.vendors.nvidia import nvml
 
 
@@ -28,10 +29,36 @@ class Check:
 
 def _collector() -> Check:
     try:
-        armed({}, Path())
+        arming_for_logs({})
     except GputimeError as error:
         return Check("collector", False, str(error), "Install gputime again with pip.")
     return Check("collector", True, "Installed.")
+
+
+def _armed(environment: Mapping[str, str]) -> Check:
+    name, fix = "CUDA_PROFILE", 'Put eval "$(gputime env)" in your shell\'s profile.'
+    if other_profiler(environment):
+        return Check(name, False, f"Not armed: another tool has {INJECTION}.", f"Unset that. {fix}")
+    # Any name of this Python will do, and any order in the lists.
+    present = {
+        os.path.realpath(path)
+        for variable in arming_for_logs({})
+        for path in environment.get(variable, "").split(":")
+        if path
+    }
+    lacking = [
+        variable
+        for variable, path in arming_for_logs({}).items()
+        if os.path.realpath(path) not in present or variable not in environment
+    ]
+    if not lacking:
+        return Check(name, True, "Armed: CUDA_PROFILE=1 writes a log.")
+    cause = (
+        "Not armed"
+        if len(lacking) > 1 and PYTHON not in environment
+        else f"Not armed for this installation ({', '.join(lacking)})"
+    )
+    return Check(name, False, f"{cause}, so CUDA_PROFILE=1 may write no log.", fix)
 
 
 def _counters(name: str, summary: Summary, recording: Recording) -> Check:
@@ -124,5 +151,9 @@ def _folder() -> Check:
 def run_checks(environment: Mapping[str, str]) -> list[Check]:
     checks = [_collector()]
     if checks[0].ok:
-        checks += [*_api_checks("cuda", "CUDA", environment), *_api_checks("opencl", "OpenCL", environment)]
+        checks += [
+            *_api_checks("cuda", "CUDA", environment),
+            *_api_checks("opencl", "OpenCL", environment),
+            _armed(environment),
+        ]
     return [*checks, _nvml(), _cpu_cycles(), _folder()]

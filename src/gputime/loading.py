@@ -3,13 +3,13 @@
 import contextlib
 import importlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
 
 from gputime.capture import folder, parquet
-from gputime.capture.schema import DEPTHS, Recording
+from gputime.capture.schema import DEPTHS, FORMAT_VERSION, Recording
 from gputime.capture.store import Store, read_recording
 from gputime.errors import GputimeError
 from gputime.record import seal
@@ -24,15 +24,16 @@ def get_ready() -> None:
 
 
 def _store(
-    stack: contextlib.ExitStack, database: duckdb.DuckDBPyConnection, streams: Path, recording: Recording
+    database: duckdb.DuckDBPyConnection, streams: Path, recording: Recording, scratch: Callable[[], Path]
 ) -> Store:
     sealed = [path for path in sorted(streams.glob("[!.]*")) if path.is_dir() and path.name != folder.CODE]
     if waiting := seal.unsealed(streams):
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gputime-")))
-        sealed += [seal.seal(database, path, scratch, recording) for path in waiting]
+        parent = scratch()
+        sealed += [seal.seal(database, path, parent, recording) for path in waiting]
     if missing := set(recording.streams) - {path.name for path in sealed}:
         raise ValueError(f"{min(missing)} is missing")
-    return Store(database, recording, sealed, streams / folder.CODE)
+    older = folder.version_of(streams.parent) != FORMAT_VERSION
+    return Store(database, recording, sealed, streams / folder.CODE, older)
 
 
 def _runs(capture: Path, just_recorded: Sequence[Recording]) -> list[tuple[Path, Recording]]:
@@ -45,35 +46,49 @@ def _runs(capture: Path, just_recorded: Sequence[Recording]) -> list[tuple[Path,
     return [(path, fresh.get(recording.depth, recording)) for path, recording in runs]
 
 
+def open_store(capture: Path, just_recorded: Sequence[Recording], scratch: Callable[[], Path]) -> Store:
+    """Gives the first run. Leaves the capture untouched, unless it has just been recorded.
+
+    `scratch` makes a temporary folder that outlasts the store.
+    """
+    runs, stores = _runs(capture, just_recorded), list[Store]()
+    database = _connected.pop() if _connected else parquet.connect()
+    for streams, recording in runs:
+        if stores:  # each later run has a schema of its own
+            database = database.cursor()
+            database.execute(f"CREATE SCHEMA {recording.depth}; USE {recording.depth}")
+        if just_recorded:
+            seal.seal_in_place(database, streams, recording)
+        stores.append(_store(database, streams, recording, scratch))
+        if just_recorded and stores[-1].code.is_dir() and not seal.unsealed(streams):
+            from gputime.record.seal.code import keep_code
+
+            keep_code(stores[-1])
+    stores[0].runs = {store.recording.depth: store for store in stores}
+    return stores[0]
+
+
+@contextlib.contextmanager
+def blamed_on(capture: Path) -> Iterator[None]:
+    """Around the use of a store too, as its files are read late."""
+    try:
+        yield
+    except (duckdb.Error, ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        if "No space left" in cause:
+            raise GputimeError(
+                f"{capture} cannot be read, as the temporary folder is full. Set TMPDIR to one with room."
+            ) from error
+        raise GputimeError(f"{capture} is damaged ({cause}). Copy it again, or record it anew.") from error
+
+
 @contextlib.contextmanager
 def opened(capture: Path, just_recorded: Sequence[Recording] = ()) -> Iterator[Store]:
-    """Gives the first run. Leaves the capture untouched, unless this process has just recorded it.
-
-    What goes wrong while the store is in use is put down to the capture too: its files are read late.
-    """
-    with contextlib.ExitStack() as stack:
-        try:
-            runs, stores = _runs(capture, just_recorded), list[Store]()
-            database = stack.enter_context(_connected.pop() if _connected else parquet.connect())
-            for streams, recording in runs:
-                if stores:  # each later run has a schema of its own
-                    database = stack.enter_context(database.cursor())
-                    database.execute(f"CREATE SCHEMA {recording.depth}; USE {recording.depth}")
-                if just_recorded:
-                    seal.seal_in_place(database, streams, recording)
-                stores.append(_store(stack, database, streams, recording))
-                if just_recorded and stores[-1].code.is_dir() and not seal.unsealed(streams):
-                    from gputime.record.seal.code import keep_code
-
-                    keep_code(stores[-1])
-            stores[0].runs = {store.recording.depth: store for store in stores}
-            yield stores[0]
-        except (duckdb.Error, ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
-            cause = str(error).partition("\n")[0]
-            if "No space left" in cause:
-                raise GputimeError(
-                    f"{capture} cannot be read, as the temporary folder is full. Set TMPDIR to one with room."
-                ) from error
-            raise GputimeError(
-                f"{capture} is damaged ({cause}). Copy it again, or record it anew."
-            ) from error
+    with contextlib.ExitStack() as stack, blamed_on(capture):
+        store = open_store(
+            capture,
+            just_recorded,
+            lambda: Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gputime-"))),
+        )
+        with store.database:
+            yield store

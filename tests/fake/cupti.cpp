@@ -23,7 +23,8 @@ struct Buffer {
 struct State {
   std::recursive_mutex mutex;
   CUpti_CallbackFunc callback = nullptr;
-  bool newer = false, zeroed = false, started = false, traced_kernels = false;
+  bool newer = false, zeroed = false, started = false, traced_kernels = false, stopped_calls = false,
+       late = false;
   std::atomic<bool> callbacks[CUPTI_CB_DOMAIN_SIZE][2048] = {};
   std::set<int> kinds;
   std::set<uint32_t> calls;
@@ -86,7 +87,14 @@ CUptiResult set_attribute(CUpti_ActivityAttribute attribute, size_t* size, void*
 
 template <class Set, class Item>
 CUptiResult enable(Set& set, Item item, bool on = true) {
+  const std::lock_guard lock(state.mutex);
   if (!state.request) return CUPTI_ERROR_NOT_INITIALIZED;
+  if constexpr (std::is_same_v<Item, CUpti_ActivityKind>) {
+    if (on && fake::can_sample()) return CUPTI_ERROR_NOT_COMPATIBLE;
+  } else {
+    require(!on || !state.stopped_calls, "calls that are turned on again all get one correlation id");
+    state.stopped_calls |= !on;
+  }
   state.started = true;
   state.traced_kernels |=
       std::is_same_v<Item, CUpti_ActivityKind> && int(item) == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
@@ -132,9 +140,17 @@ void fake::add_record(const void* record, size_t size, uint64_t done_ns) {
   buffer.used += size;
 }
 
-bool fake::traces(CUpti_ActivityKind kind) { return state.kinds.count(kind); }
+bool fake::traces(CUpti_ActivityKind kind) {
+  const std::lock_guard lock(state.mutex);
+  return state.kinds.count(kind);
+}
 bool fake::has_traced_kernels() { return state.traced_kernels; }
-bool fake::traces_call(CUpti_CallbackId id) { return state.calls.count(id); }
+bool fake::traces_call(CUpti_CallbackId id) {
+  const std::lock_guard lock(state.mutex);
+  if (state.kinds.count(id < kRuntimeCalls ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_RUNTIME))
+    return true;
+  return state.calls.count(id) && (state.newer || !state.late);
+}
 
 void fake::call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   if (!state.callbacks[domain][id]) return;
@@ -210,6 +226,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback, void*) {
   if (state.callback) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   state.callback = callback;
+  state.late = fake::is_initialised();
   return *subscriber = kHandle, CUPTI_SUCCESS;
 }
 
@@ -220,6 +237,12 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle subscriber, 
   return state.callbacks[domain][id] = on, CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiEnableAllDomains(uint32_t on, CUpti_SubscriberHandle subscriber) {
+  require(!on && subscriber == kHandle, "callbacks of the runtime crash programs of CUDA 12.4");
+  for (auto& domain : state.callbacks) std::fill(std::begin(domain), std::end(domain), false);
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   require(!in_callback, "a flush from this callback would deadlock");
   const std::lock_guard lock(state.mutex);
@@ -228,13 +251,14 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
 }
 
 CUptiResult cuptiFinalize() {
+  require(!fake::another_thread_is_busy(), "cuptiFinalize crashes threads that are in the driver");
   cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
   const std::lock_guard lock(state.mutex);
   state.callback = nullptr;
+  state.started = state.stopped_calls = false;
   state.kinds.clear();
   state.calls.clear();
-  for (auto& domain : state.callbacks) std::fill(std::begin(domain), std::end(domain), false);
-  return CUPTI_SUCCESS;
+  return cuptiEnableAllDomains(0, kHandle);
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
@@ -247,8 +271,8 @@ CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t*
 }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return OLDER(enable(state.kinds, kind)); }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return OLDER(enable(state.kinds, kind, false)); }
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t) {
-  return OLDER(enable(state.calls, id));
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) {
+  return OLDER(enable(state.calls, id, on));
 }
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t on) {
   return OLDER(enable(state.calls, fake::kRuntimeCalls + id, on));
@@ -298,8 +322,9 @@ CUptiResult cuptiActivityDisable_v2(CUpti_SubscriberHandle subscriber, CUpti_Act
                                     CUpti_ActivityConfig*) {
   return NEWER(enable(state.kinds, kind, false));
 }
-CUptiResult cuptiActivityEnableDriverApi_v2(CUpti_SubscriberHandle subscriber, CUpti_CallbackId id, uint8_t) {
-  return NEWER(enable(state.calls, id));
+CUptiResult cuptiActivityEnableDriverApi_v2(CUpti_SubscriberHandle subscriber, CUpti_CallbackId id,
+                                            uint8_t on) {
+  return NEWER(enable(state.calls, id, on));
 }
 CUptiResult cuptiActivityEnableRuntimeApi_v2(CUpti_SubscriberHandle subscriber, CUpti_CallbackId id,
                                              uint8_t on) {

@@ -29,8 +29,8 @@ struct Context {
 
 bool initialised = false, capturing = false;
 CUresult sticky = CUDA_SUCCESS;
-Context* current = nullptr;
-std::atomic<uint32_t> correlation{0};
+Context *current = nullptr, *primary[2] = {};
+std::atomic<uint32_t> correlation{0}, calls_under_way{0};
 thread_local uint32_t enclosing = 0;  // the id of the runtime call that is under way
 auto& stream_free_ns = *new std::map<std::pair<uint32_t, CUstream>, uint64_t>;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
@@ -49,14 +49,17 @@ CUresult traced(CUpti_CallbackId id, const void* params, Body body, const char* 
                           current ? current->id : 0,
                           &shared,
                           enclosing ? enclosing : ++correlation};
+  calls_under_way++;
   const uint64_t start_ns = fake::now_ns();
   fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   result = initialised ? body(data.correlationId) : CUDA_ERROR_NOT_INITIALIZED;
   data.callbackSite = CUPTI_API_EXIT;
   fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
-  const CUpti_ActivityAPI record{CUPTI_ACTIVITY_KIND_DRIVER, id,    start_ns, fake::now_ns(), 0, 1,
-                                 data.correlationId,         result};
+  const CUpti_ActivityAPI record{
+      CUPTI_ACTIVITY_KIND_DRIVER, id,    start_ns, fake::now_ns(), 0, uint32_t(pthread_self()),
+      data.correlationId,         result};
   if (fake::traces_call(id)) fake::add_record(&record, sizeof record);
+  calls_under_way--;
   return result;
 }
 #define TRACED(call, params, ...) traced(CUPTI_DRIVER_TRACE_CBID_##call, params, __VA_ARGS__)
@@ -67,7 +70,7 @@ void schedule(Record& record, CUpti_ActivityKind kind, uint32_t call, CUstream s
   record.kind = kind;
   record.start = std::max(free_ns, fake::now_ns());
   record.end = free_ns = record.start + ns;
-  record.deviceId = current->device;
+  record.deviceId = current->device, record.contextId = current->id;
   record.streamId = 7 + reinterpret_cast<uintptr_t>(stream);
   record.correlationId = call;
   if constexpr (std::is_same_v<Record, KernelRecord>) {
@@ -147,6 +150,9 @@ void fake::synchronise() {
   wait();
 }
 
+bool fake::is_initialised() { return initialised; }
+bool fake::another_thread_is_busy() { return calls_under_way > 1; }
+
 bool fake::is_idle() {
   return std::all_of(stream_free_ns.begin(), stream_free_ns.end(),
                      [](auto& stream) { return stream.second < now_ns(); });
@@ -214,7 +220,15 @@ CUresult cuInit(unsigned) {
 CUresult cuDriverGetVersion(int* version) {
   return *version = atoi(getenv("FAKE_DRIVER") ?: "13000"), CUDA_SUCCESS;
 }
-CUresult cuDeviceGetCount(int* count) { return *count = 2, CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int* count) {
+  return *count = 2, initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+CUresult cuProfilerStart() {
+  return TRACED(cuProfilerStart, nullptr, [](uint32_t) { return CUDA_SUCCESS; });
+}
+CUresult cuProfilerStop() {
+  return TRACED(cuProfilerStop, nullptr, [](uint32_t) { return CUDA_SUCCESS; });
+}
 CUresult cuCtxPushCurrent_v2(CUcontext) { return CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent_v2(CUcontext*) { return CUDA_SUCCESS; }
 CUresult cuStreamBeginCapture_v2(CUstream, CUstreamCaptureMode) {
@@ -273,11 +287,21 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   static uint32_t contexts = 0;
+  if (primary[device]) return *context = reinterpret_cast<CUcontext>(primary[device]), CUDA_SUCCESS;
   std::ofstream(fake::shared_file("pids", device), std::ios::app) << getpid() << std::endl;
-  *context = reinterpret_cast<CUcontext>(current = new Context{uint32_t(device), ++contexts});
+  *context =
+      reinterpret_cast<CUcontext>(current = primary[device] = new Context{uint32_t(device), ++contexts});
   return announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED), CUDA_SUCCESS;
 }
-CUresult cuDevicePrimaryCtxReset_v2(CUdevice) {
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice) { return CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned*, int* active) {
+  return *active = primary[device] != nullptr, CUDA_SUCCESS;
+}
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return *context = reinterpret_cast<CUcontext>(current), CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  primary[device] = nullptr;
   return wait(), announce(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING), CUDA_SUCCESS;
 }
 CUresult cuCtxSetCurrent(CUcontext context) {

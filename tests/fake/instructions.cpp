@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -34,24 +35,32 @@ struct {
   CUpti_ComputeCrcCallbackFunc checksum = nullptr;
   std::vector<CUpti_SassMetrics_Config> configs;
   bool counting = false, was_read = false, can_sample = false, sampling = false;
+  std::map<uint32_t, std::string> cubins;
   std::vector<Record> counts;
   std::deque<Record> in_hardware, samples;
 }& state = *new std::remove_reference_t<decltype(state)>;
+
+void announce(CUpti_CallbackId event, const std::string& cubin) {
+  CUpti_ModuleResourceData module{uint32_t(uintptr_t(&cubin)), cubin.size(), cubin.data()};
+  CUpti_ResourceData data{};
+  data.resourceDescriptor = &module;
+  fake::call_back(CUPTI_CB_DOMAIN_RESOURCE, event, &data);
+}
 
 }  // namespace
 
 uint32_t fake::load(const char* cubin, size_t size) {
   uint64_t checksum = size;  // CUPTI's own is little better
   if (state.checksum) state.checksum(cubin, size, &checksum);
-  CUpti_ModuleResourceData module{1, size, cubin};
-  CUpti_ResourceData data{};
-  data.resourceDescriptor = &module;
-  call_back(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
+  announce(CUPTI_CBID_RESOURCE_MODULE_LOADED, state.cubins[checksum] = {cubin, size});
   return checksum;
 }
 
+bool fake::can_sample() { return state.can_sample; }
+
 void fake::execute(const std::string& name, Code code, uint64_t warps, uint64_t ns, bool from_graph) {
   const std::lock_guard lock(state.mutex);
+  if (state.cubins.count(code.cubin)) announce(CUPTI_CBID_RESOURCE_MODULE_PROFILED, state.cubins[code.cubin]);
   if (state.sampling && ns >= 1000) state.in_hardware.push_back({name, code.cubin, 16, 0, ns / 1000});
   if (!state.counting || from_graph || !has_traced_kernels()) return;
   require(!state.was_read, "a second kernel between a start and a stop may crash");
@@ -73,12 +82,16 @@ void fake::execute(const std::string& name, Code code, uint64_t warps, uint64_t 
 extern "C" CUptiResult cuptiRegisterComputeCrcCallback(CUpti_ComputeCrcCallbackFunc checksum) {
   return state.checksum = checksum, CUPTI_SUCCESS;
 }
+extern "C" CUptiResult cuptiGetCubinCrc(CUpti_GetCubinCrcParams* p) {
+  return p->cubinCrc = p->cubinSize, CUPTI_SUCCESS;
+}
 SASS(GetProperties, _GetProperties) {
   p->metric.metricId = std::find(kMetrics, std::end(kMetrics), p->pMetricName) - kMetrics;
   return p->metric.metricId < std::size(kMetrics) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 SASS(SetConfig, SetConfig) {
   if (getenv("FAKE_FORBIDDEN")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
+  if (!state.configs.empty()) return CUPTI_ERROR_INVALID_OPERATION;  // also after cuptiFinalize
   state.configs = {p->pConfigs, p->pConfigs + p->numOfMetricConfig};
   for (const auto& config : state.configs) require(!config.outputGranularity, "all SMs get the value of one");
   return CUPTI_SUCCESS;

@@ -49,6 +49,8 @@ void count(const Work& work);
 // Whether the range profiler is running.
 bool profiles();
 void synchronise();
+bool is_initialised();
+bool another_thread_is_busy();
 // Whether no work is left.
 bool is_idle();
 
@@ -58,6 +60,8 @@ struct Code {
 };
 // Announces a cubin, and gives the number that CUPTI knows it by.
 uint32_t load(const char* cubin, size_t size);
+// Whether PC sampling is enabled.
+bool can_sample();
 // Shows a kernel to the counting and the sampling of instructions.
 void execute(const std::string& name, Code code, uint64_t warps, uint64_t ns, bool from_graph);
 

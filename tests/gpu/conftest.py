@@ -8,7 +8,7 @@ import pytest
 
 from gputime.native import native_file
 from peers import WORKLOADS
-from support import CALLS, record
+from support import CALLS, TESTS, record
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -41,6 +41,9 @@ def built(tmp_path_factory):
     builds["calls"] = [CALLS, "-lineinfo"]
     builds["calls_apart"] = [CALLS, "-lineinfo", "-rdc=true"]
     builds["known"].append("-lineinfo")
+    builds["known_debug"] = [WORKLOADS / "known.cu", "-g"]
+    builds["plugin.so"] = [*builds["sets_variable"], "-shared", "-Xcompiler=-fPIC"]
+    builds["plugin_host"] = [TESTS / "programs/plugin_host.cpp", "-cudart=none", "-ldl"]
     builds["known_shared"] = [*builds["known"], "-cudart=shared"]
     builds["resources_per_thread"] = [*builds["resources"], "--default-stream=per-thread"]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -10,7 +10,9 @@ MIB = 1 << 20
 
 def begin(device=0):
     assert cuda.cuInit(0) == 0
-    cuda.cuDevicePrimaryCtxRetain(byref(c_void_p()), device)
+    context = c_void_p()
+    cuda.cuDevicePrimaryCtxRetain(byref(context), device)
+    cuda.cuCtxSetCurrent(context)
 
 
 def kernel(name, ns=1000, registers=16, shared=0, local=0):

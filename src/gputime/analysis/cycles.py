@@ -7,7 +7,7 @@ import numpy as np
 from gputime import units
 from gputime.analysis.activity import Work
 from gputime.analysis.results import SampledDevice, Summary, TimedDevice
-from gputime.capture.schema import Recording
+from gputime.capture.schema import CpuCycles, Recording
 from gputime.capture.store import Store
 
 _CLOCKS = """
@@ -43,10 +43,10 @@ def _total(values: Sequence[int | None]) -> int | None:
     return None if not values or None in values else sum(filter(None, values))
 
 
-def add_cycles(summary: Summary, recording: Recording) -> None:
+def add_cycles(summary: Summary, cpu: CpuCycles | None) -> None:
     """Fills in the totals, and says how each is known. One that would miss any work stays null."""
     totals, known = summary.totals, summary.provenance
-    if cpu := recording.cpu_cycles:
+    if cpu:
         totals.cpu_cycles, totals.cpu_clock_mhz = cpu.count, cpu.clock_mhz
         totals.cpu_cycles_user_only = cpu.user_only
         known["cpu_cycles"] = "estimated" if cpu.estimated else "measured"
@@ -80,13 +80,15 @@ def add_cycles(summary: Summary, recording: Recording) -> None:
         )
 
 
-def sampling_warnings(devices: Sequence[TimedDevice], recording: Recording) -> list[str]:
+def sampling_warnings(devices: Sequence[TimedDevice], recording: Recording, is_whole: bool) -> list[str]:
     warnings = []
     for number, device in enumerate(devices):
         if not device.busy_ns:
             continue
         which = "" if len(devices) == 1 else f" of GPU {number}"
         cause, sampled = recording.unsampled.get(device.key), device.counters
+        if not cause and not is_whole and device.key in recording.sampled:
+            cause = "Samples take 2 ms, and those that reach past the recorded time are left out."
         if sampled and sampled.coverage < 1:
             warnings.append(
                 f"The counters{which} cover {units.percent(sampled.coverage)} of its work. "

@@ -1,12 +1,13 @@
 """The few things most worth acting on: failures first, then what costs most time."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from gputime import units
 from gputime.analysis.failures import failure_findings
+from gputime.analysis.idle import Cause
 from gputime.analysis.results import Finding, Summary
-from gputime.capture.schema import Device
+from gputime.capture.store import Store
 
 MOST_FINDINGS = 3
 # A kernel must take this share of all kernels' time, and copies this share of all time on the GPU.
@@ -23,28 +24,40 @@ _LARGE_COPY_BYTES = 256 << 10
 
 # The nanoseconds that a finding concerns, and the finding.
 Weighed = Iterator[tuple[int, Finding]]
+# Gives the main cause of a device's idle time, and its nanoseconds.
+Blame = Callable[[str], tuple[Cause, int]]
 
 
 def _kernel_ns(summary: Summary) -> int:
     return sum(kernel.gpu_ns or 0 for kernel in summary.kernels)
 
 
-def _idle(summary: Summary) -> Weighed:
+def _idle(summary: Summary, blame: Blame, has_callers: bool) -> Weighed:
     for device in summary.timed_devices:
         idle_ns, span_ns = device.idle_ns - device.short_gap_ns, device.idle_ns + device.busy_ns
         if idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * span_ns):
             which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
+            cause, cause_ns = blame(device.key)
+            how_much = (
+                "mostly"
+                if 2 * cause_ns > device.idle_ns
+                else f"{units.percent(cause_ns / device.idle_ns)} of that"
+            )
             message = (
-                f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch, "
-                f"{units.percent(device.idle_ns / span_ns)} of its "
-                f"working time. The longest gap, {units.duration(device.longest_gap_ns)}, began at "
-                f"{units.duration(device.longest_gap_start_ns or 0)}: see what the host does then."
+                f"{units.percent(device.idle_ns / span_ns)} idle, {how_much} {cause.words}. "
+                f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch; "
+                f"the longest gap, {units.duration(device.longest_gap_ns)}, began at "
+                f"{units.duration(device.longest_gap_start_ns or 0)}. "
+                + ("See gputime report --by idle." if has_callers else "Add --callers for the line.")
             )
             evidence = {
                 name: getattr(device, name)
                 for name in ("key", "idle_ns", "longest_gap_ns", "longest_gap_start_ns")
             }
-            yield idle_ns, Finding("idle GPU", message, evidence)
+            yield (
+                idle_ns,
+                Finding("idle GPU", message, {**evidence, "cause": vars(cause), "cause_ns": cause_ns}),
+            )
 
 
 def _launch_bound(summary: Summary) -> Weighed:
@@ -152,15 +165,20 @@ def _waste(summary: Summary) -> list[Finding]:
     return list(worst.values())
 
 
-def findings_of(summary: Summary, devices: Mapping[str, Device]) -> list[Finding]:
+def findings_of(summary: Summary, store: Store, blame: Blame) -> list[Finding]:
     """Of each kind of slowness, only the worst case."""
-    searches = [_pageable_copies, _local_memory]
+    searches: list[Callable[[Summary], Weighed]] = [_pageable_copies, _local_memory]
     if summary.keeps_timing:  # counters make gaps of their own, and judge grids better
-        searches = [_idle, _launch_bound, _small_grids, *searches]
+        searches = [
+            lambda summary: _idle(summary, blame, store.recording.callers),
+            _launch_bound,
+            _small_grids,
+            *searches,
+        ]
     worst = [
         found
         for search in searches
         if (found := max(search(summary), key=lambda found: found[0], default=None))
     ]
     slow = [finding for _, finding in sorted(worst, key=lambda found: -found[0])]
-    return [*failure_findings(summary.errors, devices), *slow][:MOST_FINDINGS] + _waste(summary)
+    return [*failure_findings(summary.errors, store.devices), *slow][:MOST_FINDINGS] + _waste(summary)

@@ -56,6 +56,8 @@ def _gaps_of_run(store: Store) -> list[str]:
         cause = (
             "the device fault wiped them"
             if crashed
+            else "the recording ended first, or the device failed"
+            if recording.ran_on or recording.block
             else "the program ended first, or the device failed. Synchronise before exit"
         )
         gaps.append(

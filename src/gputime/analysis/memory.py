@@ -35,10 +35,10 @@ def memory_of(store: Store) -> tuple[Memory, dict[str | None, int]]:
     whole = {
         process.key: process
         for process in processes
-        if process.finished and not process.dropped and not process.failures
+        if process.finished and not process.dropped and not process.failures and not store.recording.ran_on
     }
     if not whole:
-        return Memory(pinned_bytes, None, None, None, []), peaks
+        return Memory(pinned_bytes, None, None, None, [], store.recording.block), peaks
     left = [(whole[key].memory_pool, count, size) for key, count, size in store.rows(_LEFT) if key in whole]
     memory = Memory(
         peak_pinned_bytes=pinned_bytes,
@@ -46,5 +46,6 @@ def memory_of(store: Store) -> tuple[Memory, dict[str | None, int]]:
         never_freed_allocations=sum(count for pool, count, _ in left if not pool),
         pooled_bytes=sum(size for pool, _, size in left if pool),
         pools=sorted({pool for pool, _, _ in left if pool}),
+        is_growth=store.recording.block,
     )
     return memory, peaks

@@ -67,3 +67,17 @@ def short_name(full_name: str) -> str:
 
 def place_of(file: str | None, line: int | None, address: int) -> str:
     return f"{PurePath(file).name} line {line}" if file else f"instruction {address:#06x}"
+
+
+def function_name(full_name: str) -> str:
+    """Without its return type, template arguments and parameters."""
+    text, count = full_name.replace("(anonymous namespace)::", "").replace("operator()", "operator"), 1
+    if "(" not in text:
+        return text
+    while count:
+        text, count = re.subn(r"<[^<>]*>|\([^()]*\)", "", text)
+    return text.removesuffix(" const").split(" ")[-1] or full_name
+
+
+def caller_place(name: str, file: str | None, line: int | None) -> str:
+    return f"{PurePath(file).name}:{line}" if file and line else function_name(name)

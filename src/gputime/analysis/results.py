@@ -132,6 +132,18 @@ class Copies:
 
 
 @dataclass
+class Range:
+    """The ranges of one name, with all the work that was launched inside them."""
+
+    name: str
+    domain: str | None
+    calls: int
+    host_ns: int
+    launches: int
+    gpu_ns: int | None
+
+
+@dataclass
 class Wait:
     call: str
     calls: int
@@ -204,6 +216,7 @@ class Memory:
     never_freed_allocations: int | None
     pooled_bytes: int | None
     pools: list[str]
+    is_growth: bool  # whether it counts only what was allocated within a profile()
 
 
 @dataclass
@@ -219,6 +232,7 @@ class Overlap:
 @dataclass
 class Totals:
     wall_ns: int
+    recorded_ns: int | None  # if that was only part of it; shares are then of this
     cpu_ns: int | None
     gpu_busy_ns: int | None
     peak_device_bytes: int | None
@@ -248,6 +262,7 @@ class Summary:
     complete: bool
     dropped: int
     warnings: list[str]
+    ran_on: bool
     depth: str
     depths: list[str]
     totals: Totals
@@ -264,7 +279,7 @@ class Summary:
     passes: int = 0
     hotspots: list[Hotspot] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    ranges: list[dict[str, Any]] = field(default_factory=list)
+    ranges: list[Range] = field(default_factory=list)
 
     @property
     def timed_devices(self) -> list[TimedDevice]:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gputime.analysis.activity import Work, bucket_edges
+from gputime.analysis.activity import Work
 from gputime.analysis.results import Sampled, SampledDevice
+from gputime.analysis.span import Span
 from gputime.capture.schema import TABLES
 from gputime.capture.store import Store
 
@@ -33,13 +34,17 @@ def _whole(value: float) -> int | None:
 
 
 class CounterSamples:
-    def __init__(self, store: Store, device: str, work: Work) -> None:
-        self._store, self._device, self._work = store, device, work
+    def __init__(self, store: Store, device: str, work: Work, span: Span) -> None:
+        self._store, self._device, self._work, self._span = store, device, work, span
         query = f"SELECT {', '.join(_COLUMNS)} FROM counter_samples WHERE device = $device ORDER BY start_ns"
         found = store.database.execute(query, {"device": device}).fetchnumpy()
-        self._starts, self._stops = (np.asarray(found.pop(name), np.int64) for name in ("start_ns", "end_ns"))
+        starts, stops = (np.asarray(found.pop(name), np.int64) for name in ("start_ns", "end_ns"))
+        # A sample that reaches into a pause may hold work that was not recorded.
+        kept = (span.within(starts, stops) == stops - starts) & (stops > 0)
+        self._starts, self._stops = starts[kept], stops[kept]
         row = {
-            name: np.ma.filled(np.ma.asarray(column).astype(float), np.nan) for name, column in found.items()
+            name: np.ma.filled(np.ma.asarray(column).astype(float), np.nan)[kept]
+            for name, column in found.items()
         }
         self._clock_ghz = row["sm_clock_mhz"] / 1000
         active = row["sm_activity"] * row["cycles"]
@@ -74,7 +79,7 @@ class CounterSamples:
             dram_use=_ratio(self._sum("dram_ns", chosen), busy_ns),
         )
 
-    def of_device(self, end_ns: int) -> SampledDevice | None:
+    def of_device(self) -> SampledDevice | None:
         """None if the samples cover none of the work."""
         work, edges = self._work, (self._starts, self._stops)
         kernel_ns, busy_ns = work.kernels.within(*edges), int(work.busy.within(*edges).sum())
@@ -93,11 +98,11 @@ class CounterSamples:
             else 1,
             sm_clock_mhz=_ratio(1000 * kernel_cycles, int(kernel_ns.sum())),
             foreign_work=foreign_ns > max(_FOREIGN_NS, _FOREIGN_SHARE * busy_ns),
-            over_time=self._over_time(end_ns),
+            over_time=self._over_time(),
         )
 
-    def _over_time(self, end_ns: int) -> dict[str, list[float | None]]:
-        edges, times = bucket_edges(end_ns), np.column_stack([self._starts, self._stops]).ravel()
+    def _over_time(self) -> dict[str, list[float | None]]:
+        edges, times = self._span.bucket_edges(), np.column_stack([self._starts, self._stops]).ravel()
 
         def by_bucket(values: NDArray[Any]) -> list[float]:
             after = np.cumsum(values)

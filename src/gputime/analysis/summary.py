@@ -3,15 +3,19 @@
 import dataclasses
 
 from gputime.analysis import results
-from gputime.analysis.activity import WAITS, Work, overlap_of
+from gputime.analysis.activity import SHORT_GAP_NS, WAITS, Work, overlap_of, works_of
 from gputime.analysis.cycles import add_cycles, elapsed_cycles, sampling_warnings
 from gputime.analysis.depths import add_depths
 from gputime.analysis.findings import findings_of
 from gputime.analysis.gaps import dropped_records, gaps_of
+from gputime.analysis.idle import causes_of
 from gputime.analysis.kernels import kernels_of
+from gputime.analysis.measured import add_measurements
 from gputime.analysis.memory import memory_of
+from gputime.analysis.ranges import narrow_to_range, ranges_of
 from gputime.analysis.sampled import CounterSamples
-from gputime.capture.schema import Error
+from gputime.analysis.span import Span
+from gputime.capture.schema import COUNTERS, CpuCycles, Error
 from gputime.capture.store import Store
 from gputime.limits import require_memory_for
 
@@ -28,8 +32,12 @@ _WAITS = f"SELECT name, count(*), sum(cpu_ns) AS total_ns FROM {WAITS} GROUP BY 
 _SAMPLES = """
     SELECT device, count(*), avg(utilisation), max(memory_bytes), max(sm_clock_mhz),
            max(memory_clock_mhz), avg(power_w), max(power_w)
-    FROM samples GROUP BY device
+    FROM samples WHERE time_ns BETWEEN $first_ns AND $last_ns GROUP BY device
 """
+_NEVER_ON = (
+    "The recording never began: the program ended before --delay had passed, or did not call "
+    "cudaProfilerStart."
+)
 
 
 def _errors(store: Store) -> list[Error]:
@@ -72,10 +80,13 @@ def _devices(
     works: dict[str, Work],
     peaks: dict[str | None, int],
     kernels: list[results.Kernel],
-    end_ns: int,
+    span: Span,
 ) -> list[results.Device]:
     """Also gives each kernel its samples, from the device on which it has the most."""
-    readings = {device: results.Samples(*fields) for device, *fields in store.rows(_SAMPLES)}
+    readings = {
+        device: results.Samples(*fields)
+        for device, *fields in store.rows(_SAMPLES, first_ns=span.first_ns, last_ns=span.last_ns)
+    }
     by_symbol = {kernel.mangled_name: kernel for kernel in kernels}
     devices = []
     for key, device in store.devices.items():
@@ -94,17 +105,41 @@ def _devices(
         if key not in works:
             devices.append(known)
             continue
-        samples = CounterSamples(store, key, works[key]) if store.has("counter_samples") else None
-        counters = samples.of_device(end_ns) if samples else None
+        samples = CounterSamples(store, key, works[key], span) if store.has("counter_samples") else None
+        counters = samples.of_device() if samples else None
         for symbol, sampled in (samples.of_kernels() if samples and counters else {}).items():
             kernel = by_symbol[symbol]
             kernel.sampled = max(sampled, kernel.sampled or sampled, key=lambda found: found.sampled_ns)
         cycles, mhz = elapsed_cycles(store, key, works[key], counters)
-        fields = vars(known) | vars(works[key].activity(end_ns))
+        fields = vars(known) | vars(works[key].activity(span))
         devices.append(
             results.TimedDevice(**fields, elapsed_cycles=cycles, sm_clock_mhz=mhz, counters=counters)
         )
     return devices
+
+
+def _cpu_use(store: Store, span: Span) -> tuple[int | None, CpuCycles | None]:
+    """Of a part of the run, it is that of the processes that used a GPU."""
+    whole = store.recording.cpu_cycles
+    if span.is_whole:
+        return store.recording.cpu_ns, whole
+    by_process = {process.pid: process.windows_cpu_ns for process in store.processes}
+    cpu_ns = None if None in by_process.values() else sum(filter(None, by_process.values()))
+    return cpu_ns, CpuCycles.estimate(cpu_ns, whole.clock_mhz if whole else None)
+
+
+def _remarks(store: Store, span: Span) -> list[str]:
+    remarks = list(dict.fromkeys(remark for process in store.processes for remark in process.remarks))
+    return remarks + [_NEVER_ON] * (span.total_ns == 0)
+
+
+def narrow_summary_to_range(summary: results.Summary, store: Store, name: str) -> None:
+    """Keeps the kernels and copies launched in ranges of this name. Totals stay those of the whole run."""
+    narrow_to_range(store, name)
+    summary.kernels, summary.copies = kernels_of(store), [results.Copies(*row) for row in store.rows(_COPIES)]
+    if summary.depth == COUNTERS:
+        add_measurements(summary, store)
+        summary.warnings = list(dict.fromkeys(summary.warnings))
 
 
 def summarise(store: Store) -> results.Summary:
@@ -115,11 +150,9 @@ def summarise(store: Store) -> results.Summary:
     waits = [results.Wait(*row) for row in rows(_WAITS)]
     memory, peaks = memory_of(store)
 
-    works = {key: Work(store, key) for key in store.devices if recording.timed}
-    last_work_ns = max((work.busy.last_ns for work in works.values()), default=0)
-    wall_ns = recording.wall_ns or max([last_work_ns, *(process.end_ns for process in store.processes)])
-    end_ns = max(wall_ns, last_work_ns, 1)  # a child may outlive the program
-    devices = _devices(store, works, peaks, kernels, end_ns)
+    works, span, wall_ns = works_of(store)
+    cpu_ns, cpu_cycles = _cpu_use(store, span)
+    devices = _devices(store, works, peaks, kernels, span)
 
     gpu_ns = sum(kernel.gpu_ns or 0 for kernel in kernels) + sum(copy.gpu_ns for copy in copies)
     gaps = gaps_of(store)
@@ -133,19 +166,21 @@ def summarise(store: Store) -> results.Summary:
         signal=recording.signal,
         complete=not gaps,
         dropped=dropped_records(store),
-        warnings=gaps + recording.warnings + no_gpu,
+        warnings=gaps + recording.warnings + _remarks(store, span) + no_gpu,
+        ran_on=recording.ran_on,
         depth=recording.depth,
         depths=list(store.runs),
         totals=results.Totals(
             wall_ns=wall_ns,
-            cpu_ns=recording.cpu_ns,
+            recorded_ns=None if span.is_whole else span.total_ns,
+            cpu_ns=cpu_ns,
             gpu_busy_ns=sum(device.busy_ns or 0 for device in devices) if timed else None,
             peak_device_bytes=None if unknown else sum(peaks.values()),
             gpu_ns=gpu_ns if recording.timed else None,
             launches=sum(kernel.calls for kernel in kernels),
             wait_ns=sum(wait.cpu_ns for wait in waits),
         ),
-        overlap=overlap_of(store, list(works.values()), end_ns) if timed else None,
+        overlap=overlap_of(store, list(works.values()), span) if timed else None,
         devices=devices,
         processes=[
             results.Process(recording.host, pid)
@@ -157,9 +192,12 @@ def summarise(store: Store) -> results.Summary:
         waits=waits,
         memory=memory,
         errors=_errors(store),
+        ranges=ranges_of(store, span) if store.has("scopes") else [],
     )
-    summary.warnings += sampling_warnings(summary.timed_devices, recording)
-    add_cycles(summary, recording)
+    summary.warnings += sampling_warnings(summary.timed_devices, recording, span.is_whole)
+    add_cycles(summary, cpu_cycles)
     add_depths(summary, store)
-    summary.findings = findings_of(summary, store.devices)
+    summary.findings = findings_of(
+        summary, store, lambda key: causes_of(store, key, works[key], span, SHORT_GAP_NS)[0]
+    )
     return summary

@@ -4,16 +4,24 @@ import json
 import os
 import struct
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import BinaryIO
 
 SUFFIX = ".stream"
-# The streams of the two samplers. The others are named for their API.
-NVML, PM = "nvml", "pm"
+# The streams of the two samplers and of a process's ranges. The others are named for their API.
+NVML, PM, RANGES = "nvml", "pm", "ranges"
+APIS = ("cuda", "opencl")
 MAGIC = b"gputime1"
 # The magic, the status (dropped, write errno, finished), and the length of the layout that follows.
 HEAD = struct.Struct("<8sQiiI")
 # The table's number and the payload's length. Table 0 holds strings, each ended by a zero byte.
 CHUNK = struct.Struct("<II")
+
+
+def is_finished(stream: Path) -> bool:
+    with stream.open("rb") as file:
+        head = file.read(HEAD.size)
+    return len(head) == HEAD.size and bool(HEAD.unpack(head)[3])
 
 
 class StreamWriter:

@@ -1,5 +1,6 @@
 """Columns in NumPy, out to Parquet files."""
 
+import contextlib
 import itertools
 import os
 from collections import defaultdict
@@ -55,7 +56,9 @@ def connect() -> duckdb.DuckDBPyConnection:
     database = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": threads}
     )
-    database.execute("SET enable_progress_bar = false")
+    # In Jupyter without ipywidgets it has no such bar, and refuses even to turn it off.
+    with contextlib.suppress(duckdb.InvalidInputException):
+        database.execute("SET enable_progress_bar = false")
     return database
 
 
@@ -101,11 +104,12 @@ class TableWriter:
             writing.result()
 
     def write(self, table: str, columns: Columns) -> None:
-        """The columns must not change afterwards."""
+        """The columns must not change afterwards. One that is left out is null."""
         arrays, texts, selected = {}, {}, []
         for name, sql_type in TABLES[table].items():
-            column = columns[name]
-            if isinstance(column, Labels):
+            if (column := columns.get(name)) is None:
+                value = "NULL"
+            elif isinstance(column, Labels):
                 used, arrays[name] = column.compact()
                 texts[name] = [text or None for text in used]
                 value = f'(${name}::VARCHAR[])["{name}" + 1]'

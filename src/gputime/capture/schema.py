@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # In the order of their runs. The first that a capture has gives its times and totals.
 DEFAULT, HOTSPOTS, COUNTERS, INSTRUCTIONS = DEPTHS = ("default", "hotspots", "counters", "instructions")
 
+_ORIGIN = {"range_id": "INTEGER?", "caller_id": "INTEGER?"}
 # Columns and their SQL types. One marked "?" may be null. Every table also has the column `process`.
 TABLES: dict[str, dict[str, str]] = {
     "launches": {
@@ -15,6 +16,7 @@ TABLES: dict[str, dict[str, str]] = {
         "shape": "INTEGER",
         "stream": "BIGINT",
         "call": "BIGINT",
+        **_ORIGIN,
     },
     "shapes": {
         "shape": "INTEGER",
@@ -29,6 +31,7 @@ TABLES: dict[str, dict[str, str]] = {
         "local_bytes": "INTEGER?",
         "occupancy": "DOUBLE?",
         "occupancy_limiter": "VARCHAR?",
+        **dict.fromkeys(("context", "cache_requested", "cache_executed"), "INTEGER?"),
     },
     "copies": {
         "start_ns": "BIGINT",
@@ -40,6 +43,9 @@ TABLES: dict[str, dict[str, str]] = {
         "device": "VARCHAR",
         "stream": "BIGINT",
         "call": "BIGINT",
+        "context": "INTEGER?",
+        **dict.fromkeys(("asynchronous", "from_array", "to_array"), "BOOLEAN?"),
+        **_ORIGIN,
     },
     "calls": {
         "start_ns": "BIGINT",
@@ -49,6 +55,24 @@ TABLES: dict[str, dict[str, str]] = {
         "result": "INTEGER",
         "thread": "BIGINT",
         "call": "BIGINT",
+        **_ORIGIN,
+    },
+    "ranges": {
+        "start_ns": "BIGINT",
+        "end_ns": "BIGINT?",
+        "name": "VARCHAR?",
+        "domain": "VARCHAR?",
+        "thread": "BIGINT",
+        "range_id": "INTEGER?",
+    },
+    "scopes": {
+        "id": "INTEGER",
+        "parent": "INTEGER?",
+        "kind": "VARCHAR",
+        "name": "VARCHAR?",
+        "domain": "VARCHAR?",
+        "file": "VARCHAR?",
+        "line": "INTEGER?",
     },
     "allocations": {
         "start_ns": "BIGINT",
@@ -97,6 +121,10 @@ class CpuCycles:
     estimated: bool
     user_only: bool
 
+    @classmethod
+    def estimate(cls, cpu_ns: int | None, mhz: float | None) -> "CpuCycles | None":
+        return cls(round(cpu_ns * mhz / 1000), mhz, True, False) if mhz and cpu_ns is not None else None
+
 
 @dataclass
 class Recording:
@@ -125,6 +153,10 @@ class Recording:
     sample_cycles: int | None = None  # between the samples of --hotspots
     chooses_launches: bool = True  # if not, all were sampled
     kernel: str | None = None  # the pattern that those samples were then narrowed to
+    callers: bool = False
+    block: bool = False  # whether it is of a `with gputime.profile()`, and not of a whole program
+    ran_on: bool = False  # whether --duration ended it
+    log_config: list[str] | None = None  # the options of the log, if one was written
 
     @property
     def timed(self) -> bool:
@@ -159,6 +191,13 @@ class Error:
 
 
 @dataclass
+class Context:
+    id: int | None  # None in captures before format 4, whose work is told apart by device
+    ordinal: int  # of its device
+    device: str
+
+
+@dataclass
 class Process:
     """One API's work in one process."""
 
@@ -179,3 +218,7 @@ class Process:
     unmeasured: dict[str, str] = field(default_factory=dict)  # why launches were passed over, by mangled name
     implausible: list[str] = field(default_factory=list)  # metrics that lost values for being out of range
     tallied: list[str] = field(default_factory=list)  # what --instructions could count on its GPUs
+    contexts: list[Context] = field(default_factory=list)
+    windows: list[list[int]] | None = None  # the starts and ends of its recording, unless that was always on
+    windows_cpu_ns: int | None = None
+    remarks: list[str] = field(default_factory=list)

@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from gputime.capture import folder
 from gputime.capture.parquet import quoted_path
-from gputime.capture.schema import COUNTERS, TABLES, CpuCycles, Device, Error, Process, Recording
+from gputime.capture.schema import COUNTERS, TABLES, Context, CpuCycles, Device, Error, Process, Recording
+from gputime.capture.stretches import Times
 
 _DERIVED = {"copies": ", bytes * 1e9 / nullif(gpu_ns, 0) AS bytes_per_s"}
 _KERNELS = """
     CREATE VIEW kernels AS
     SELECT full_name AS name, start_ns, gpu_ns, cpu_ns, shapes.* EXCLUDE (full_name, shape, process),
-           static_shared_bytes + dynamic_shared_bytes AS shared_bytes, stream, call, process, {alone} AS alone
+           static_shared_bytes + dynamic_shared_bytes AS shared_bytes, stream, call, process,
+           {alone} AS alone, range_id, caller_id
     FROM launches JOIN shapes USING (process, shape)
 """
 
@@ -30,6 +33,7 @@ def _read_process(path: Path) -> Process:
     fields = folder.read_json(path)
     fields["devices"] = [Device(**device) for device in fields["devices"]]
     fields["errors"] = [Error(**error) for error in fields["errors"]]
+    fields["contexts"] = [Context(**context) for context in fields.get("contexts", [])]
     return Process(**fields)
 
 
@@ -37,9 +41,15 @@ class Store:
     """One run."""
 
     def __init__(
-        self, database: duckdb.DuckDBPyConnection, recording: Recording, sealed: Sequence[Path], code: Path
+        self,
+        database: duckdb.DuckDBPyConnection,
+        recording: Recording,
+        sealed: Sequence[Path],
+        code: Path,
+        older: bool = False,
     ) -> None:
-        """`sealed` has one folder for each stream of the recording."""
+        """`sealed` has one folder for each stream of the recording. An `older` format lacks columns."""
+        self._older = older
         self.database = database
         self.code = code
         self.runs = {recording.depth: self}  # for the first run, all of the capture's
@@ -47,10 +57,7 @@ class Store:
         self._files = [file for path in sealed for file in folder.listed_files(path)]
         self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
         self.devices = {device.key: device for process in self.processes for device in process.devices}
-        views = [
-            f"CREATE VIEW {table} AS SELECT *{_DERIVED.get(table, '')} FROM ({self._select(table)})"
-            for table in TABLES
-        ]
+        views = [f"CREATE VIEW {table} AS {self._view(table)}" for table in TABLES]
         alone = "(process, call) IN (SELECT process, call FROM measured)" if self.ran_alone else "false"
         database.execute(";".join([*views, _KERNELS.format(alone=alone)]))
 
@@ -65,13 +72,22 @@ class Store:
     def _files_of(self, table: str) -> list[Path]:
         return [file for file in self._files if file.name.startswith(f"{table}-")]
 
+    def _view(self, table: str) -> str:
+        return f"SELECT *{_DERIVED.get(table, '')} FROM ({self._select(table)})"
+
     def _select(self, table: str) -> str:
-        if files := self._files_of(table):
-            paths = ", ".join(quoted_path(glob.escape(str(file))) for file in files)
-            return f"FROM read_parquet([{paths}], hive_partitioning = false)"
         columns = {**TABLES[table], "process": "VARCHAR"}
         nulls = ", ".join(f'NULL::{sql_type.rstrip("?")} AS "{name}"' for name, sql_type in columns.items())
-        return f"SELECT {nulls} WHERE false"
+        empty = f"SELECT {nulls} WHERE false"
+        if not (files := self._files_of(table)):
+            return empty
+        paths = ", ".join(quoted_path(glob.escape(str(file))) for file in files)
+        stored = f"FROM read_parquet([{paths}], hive_partitioning = false, union_by_name = {self._older})"
+        return f"{empty} UNION ALL BY NAME {stored}" if self._older else stored
+
+    def narrow(self, table: str, condition: str) -> None:
+        """From now on, the table has only these rows."""
+        self.database.execute(f"CREATE OR REPLACE VIEW {table} AS {self._view(table)} WHERE {condition}")
 
     def tallied_functions(self) -> dict[int, set[str]]:
         """By cubin."""
@@ -84,6 +100,12 @@ class Store:
 
     def rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.database.execute(query, parameters).fetchall()
+
+    def intervals(self, source: str, length: str, **parameters: str) -> tuple[Times, Times]:
+        """The starts and stops of the rows that `source` selects."""
+        query = f"SELECT start_ns AS start, start_ns + {length} AS stop FROM {source}"
+        found = self.database.execute(query, parameters).fetchnumpy()
+        return np.asarray(found["start"], np.int64), np.asarray(found["stop"], np.int64)
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         return self.database.sql(query)

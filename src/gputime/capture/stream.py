@@ -1,9 +1,10 @@
 """Reads a stream, keeping every whole chunk of one that was cut short."""
 
+import copy
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,6 +22,7 @@ _NEWER_TABLES = {
     "Metric": [["call", "<u8"]],
     "Unmeasured": [["name", "<u4"]],
     "Tally": [["call", "<u8"]],
+    **{name: [["id", "<u4"]] for name in ("Context", "Edge", "Thread", "Caller")},
 }
 
 
@@ -34,17 +36,22 @@ def _row_type(fields: list[list[str]]) -> "np.dtype[Any]":
     return np.dtype([(name, kind) for name, kind in fields])
 
 
+def optional(rows: Rows, *fields: str) -> dict[str, NDArray[Any]]:
+    """Columns from those of the fields that the rows have: an older stream lacks some."""
+    return {field: rows[field] for field in fields if field in (rows.dtype.names or ())}
+
+
 class Stream:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, most_bytes: int = 1 << 62) -> None:
         self._fd = file.fileno()
-        size = os.fstat(self._fd).st_size
         head = os.pread(self._fd, HEAD.size, 0)
         if len(head) < HEAD.size:
             raise HeadlessStream
-        magic, self.dropped, self.write_errno, finished, layout_bytes = HEAD.unpack(head)
+        magic, *_, layout_bytes = HEAD.unpack(head)
         if magic != MAGIC:
             raise ValueError("a stream does not begin as gputime writes it")
-        if HEAD.size + layout_bytes > size:
+        self._offset = HEAD.size + layout_bytes
+        if self._offset > os.fstat(self._fd).st_size:
             raise HeadlessStream
         layout = json.loads(os.pread(self._fd, layout_bytes, HEAD.size))
         self.api = str(layout["api"])
@@ -52,27 +59,43 @@ class Stream:
         self._types = {"strings": np.dtype("u1")} | {
             name: _row_type(fields) for name, fields in layout["tables"]
         }
-        self._chunks: dict[str, list[tuple[int, int]]] = {name: [] for name in self._types}
-        self.finished = self._index(HEAD.size + layout_bytes, size) and bool(finished)
+        self._numbered = list(self._types)
         for name in _NEWER_TABLES.keys() - self._types.keys():
-            self._types[name], self._chunks[name] = _row_type(_NEWER_TABLES[name]), []
-        self.strings = self.table("strings").tobytes().decode(errors="backslashreplace").split("\0")
+            self._types[name] = _row_type(_NEWER_TABLES[name])
+        self._chunks: dict[str, list[tuple[int, int]]] = {name: [] for name in self._types}
+        self._given: Mapping[str, Rows] = {}
+        self.strings: list[str] = [""]
+        self.read_on(most_bytes)
 
-    def _index(self, offset: int, size: int) -> bool:
-        """Finds the chunks, and says whether they fill the file."""
-        names = list(self._types)
-        while offset + CHUNK.size <= size:
-            number, length = CHUNK.unpack(os.pread(self._fd, CHUNK.size, offset))
-            offset += CHUNK.size
+    def read_on(self, most_bytes: int) -> bool:
+        """Finds about this much of the chunks that have come since. Says whether it stopped at that limit."""
+        _, self.dropped, self.write_errno, finished, _ = HEAD.unpack(os.pread(self._fd, HEAD.size, 0))
+        size, limit = os.fstat(self._fd).st_size, self._offset + most_bytes
+        while self._offset + CHUNK.size <= size and self._offset < limit:
+            number, length = CHUNK.unpack(os.pread(self._fd, CHUNK.size, self._offset))
+            start = self._offset + CHUNK.size
             if (
-                number >= len(names)
-                or not 0 < length <= size - offset
-                or length % self._types[names[number]].itemsize
+                number >= len(self._numbered)
+                or not 0 < length <= size - start
+                or length % self._types[self._numbered[number]].itemsize
             ):
-                return False
-            self._chunks[names[number]].append((offset, length))
-            offset += length
-        return offset == size
+                break
+            self._chunks[self._numbered[number]].append((start, length))
+            self._offset = start + length
+        self.finished = bool(finished) and self._offset == size
+        self.strings[-1:] = self.take("strings").tobytes().decode(errors="backslashreplace").split("\0")
+        return bool(self._offset >= limit)
+
+    def take(self, name: str) -> Rows:
+        """The rows that have been found since they were last taken."""
+        rows, self._chunks[name] = self.table(name), []
+        return rows
+
+    def with_rows(self, tables: Mapping[str, Rows]) -> "Stream":
+        """A stream that has these rows in place of its own."""
+        other = copy.copy(self)
+        other._given = tables
+        return other
 
     def _read(self, name: str, chunks: list[tuple[int, int]]) -> Rows:
         buffer = np.empty(sum(length for _, length in chunks), np.uint8)
@@ -84,12 +107,17 @@ class Stream:
         return buffer.view(self._types[name])
 
     def count(self, name: str) -> int:
+        if name in self._given:
+            return len(self._given[name])
         return sum(length for _, length in self._chunks[name]) // self._types[name].itemsize
 
     def table(self, name: str) -> Rows:
-        return self._read(name, self._chunks[name])
+        return self._given[name] if name in self._given else self._read(name, self._chunks[name])
 
     def batches(self, name: str) -> Iterator[Rows]:
+        if name in self._given:
+            yield from [self._given[name]] * (self.count(name) > 0)
+            return
         batch_bytes = BATCH_ROWS * self._types[name].itemsize
         batch: list[tuple[int, int]] = []
         held = 0

@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import click
 
 from gputime.cli.output import complain
 from gputime.errors import GputimeError
+from gputime.record.environment import LOG_SWITCHES
 
 _FORMATS = click.Choice(["text", "json", "csv"])
 _PATH = click.Path(path_type=Path, readable=False)
@@ -30,11 +32,17 @@ def gputime() -> None:
     """
 
 
-@gputime.command(context_settings={"allow_interspersed_args": False})
+@gputime.command("run", context_settings={"allow_interspersed_args": False})
 @click.option("-o", "--output", type=_PATH, metavar="CAPTURE", help="Save the capture under this name.")
 @click.option("--force", is_flag=True, help="Replace a capture of that name.")
 @click.option("--quiet", is_flag=True, help="Print no report, only what kept it from being complete.")
 @click.option("--no-sampling", is_flag=True, help="Leave the GPU's counters to other tools.")
+@click.option("--callers", is_flag=True, help="Record the function and line that launch each kernel.")
+@click.option("--start-paused", is_flag=True, help="Record nothing until cudaProfilerStart.")
+@click.option("--delay", type=float, metavar="SECONDS", help="Record nothing for this long after the start.")
+@click.option(
+    "--duration", type=float, metavar="SECONDS", help="Report after recording this long. The program runs on."
+)
 @click.option("--counters", is_flag=True, help="Measure each kernel's counters, on launches that run alone.")
 @click.option(
     "--metrics", metavar="NAME|SET,...", multiple=True, help="The same, with these. See gputime metrics."
@@ -42,7 +50,7 @@ def gputime() -> None:
 @click.option("--instructions", is_flag=True, help="Count each instruction exactly, on a few launches.")
 @click.option("--hotspots", is_flag=True, help="Sample the time and the stalls at each instruction and line.")
 @click.option("--kernel", metavar="REGEX", help="Measure only kernels in whose name this is found.")
-@click.option("--range", "in_range", metavar="NAME", help="Measure only inside NVTX ranges of this name.")
+@click.option("--range", "in_range", metavar="NAME", help="Measure only inside ranges of this name.")
 @click.option(
     "--skip", type=click.IntRange(0), metavar="N", help="Pass over N launches of each kernel and shape."
 )
@@ -52,41 +60,46 @@ def gputime() -> None:
     help="Measure this many of each kernel and shape.  [default: 3; all for --hotspots]",
 )
 @click.argument("command", nargs=-1, required=True, metavar="PROGRAM [ARG...]", type=click.UNPROCESSED)
-def run(
-    output: Path | None, force: bool, quiet: bool, no_sampling: bool, command: tuple[str, ...], **choices: Any
-) -> None:
+def run_command(command: tuple[str, ...], **choices: Any) -> None:
     """Run a program and report on stderr (the default).
 
     The program keeps its input, output, signals and exit status. GPUTIME_OPTIONS may hold these options too.
     """
-    from gputime.cli.run import depths_asked, run_and_report
-    from gputime.record.recorder import Options
+    from gputime.cli.options import asked_by
+    from gputime.cli.run import run_and_report
 
-    flags = {name: choices.pop(name) for name in ("counters", "instructions", "hotspots")}
-    depths = depths_asked(flags, **choices)
-    run_and_report(command, sys.stderr, Options(output, force, not no_sampling), depths, quiet)
+    run_and_report(command, sys.stderr, asked_by(**choices))
 
 
 @gputime.command()
 @click.argument("capture", required=False, type=_PATH)
 @click.option(
     "--by",
-    type=click.Choice(["kernel", "launch", "sm", "opcode", "line", "ptx", "instruction"]),
+    type=click.Choice(
+        ["kernel", "launch", "range", "caller", "idle", "sm", "opcode", "line", "ptx", "instruction"]
+    ),
     help="A row for each of these; line is the source view.",
 )
 @click.option("--kernel", metavar="REGEX", help="Only kernels in whose name this is found.")
+@click.option("--range", "in_range", metavar="NAME", help="Only work launched inside ranges of this name.")
 @click.option(
     "--heat", metavar="MEASURE", help="What the bars of the source view show, such as warp or samples."
 )
-@click.option("--format", "form", type=_FORMATS, default="text")
+@click.option("--format", "form", type=click.Choice([*_FORMATS.choices, "legacy"]), default="text")
 @click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
 def report(
-    capture: Path | None, by: str | None, kernel: str | None, heat: str | None, form: str, output: Path | None
+    capture: Path | None,
+    by: str | None,
+    kernel: str | None,
+    in_range: str | None,
+    heat: str | None,
+    form: str,
+    output: Path | None,
 ) -> None:
     """Show a capture: by default, the newest in this folder."""
     from gputime.cli.report import show_report
 
-    show_report(capture, by, kernel, heat, form, output)
+    show_report(capture, by, kernel, in_range, heat, form, output)
 
 
 @gputime.command()
@@ -96,8 +109,8 @@ def report(
 def query(capture: Path, sql: str, form: str) -> None:
     """Run SQL on a capture.
 
-    The tables are kernels (a row for each launch), copies, calls, allocations, samples, counter_samples,
-    metrics and instructions.
+    The tables are kernels (a row for each launch), copies, calls, ranges, scopes, allocations, samples,
+    counter_samples, metrics and instructions.
     """
     from gputime.cli.report import show_query
 
@@ -141,6 +154,20 @@ def doctor(form: str) -> None:
 
 
 @gputime.command()
+@click.option(
+    "--shell", type=click.Choice(["sh", "csh", "fish", "dotenv", "vscode", "matlab", "module"]), default="sh"
+)
+def env(shell: str) -> None:
+    """Print the variables that make CUDA_PROFILE=1 work.
+
+    Put `eval "$(gputime env)"` in your shell's profile.
+    """
+    from gputime.cli.env import show_env
+
+    show_env(shell)
+
+
+@gputime.command()
 def demo() -> None:
     """Profile a small built-in program."""
     from gputime.cli.run import run_demo
@@ -148,13 +175,11 @@ def demo() -> None:
     run_demo()
 
 
-def _with_verb(arguments: list[str]) -> list[str]:
-    """Anything that is not another verb is a run, with the options from the environment first."""
-    if not arguments or arguments[0] in {*gputime.commands, "-h", "--help", "--version"} - {"run"}:
-        return arguments
+def options_in(environment: Mapping[str, str]) -> list[str]:
     try:
-        options = shlex.split(os.environ.get("GPUTIME_OPTIONS", ""))
-        stray = run.make_parser(click.Context(run)).parse_args([*options, "--", "program"])[0]["command"][:-1]
+        options = shlex.split(environment.get("GPUTIME_OPTIONS", ""))
+        parser = run_command.make_parser(click.Context(run_command))
+        stray = parser.parse_args([*options, "--", "program"])[0]["command"][:-1]
     except (ValueError, click.UsageError) as error:
         raise GputimeError(
             f"GPUTIME_OPTIONS cannot be read: {error}. It takes the options of gputime run --help."
@@ -164,14 +189,32 @@ def _with_verb(arguments: list[str]) -> list[str]:
             f"GPUTIME_OPTIONS holds '{stray[0]}', which is not an option. It takes those of gputime run "
             "--help."
         )
-    return ["run", *options, *arguments[arguments[0] == "run" :]]
+    return options
+
+
+def _with_verb(arguments: list[str]) -> list[str]:
+    """Anything that is not another verb is a run, with the options from the environment first."""
+    verbs = {*gputime.commands, "-h", "--help", "--version"} - {"run"}
+    if arguments[1:] and not arguments[1].startswith(("--shell", "-h", "--help")):
+        verbs.remove("env")  # as in `gputime env NAME=VALUE ./app`
+    if not arguments or arguments[0] in verbs:
+        return arguments
+    return ["run", *options_in(os.environ), *arguments[arguments[0] == "run" :]]
+
+
+def prepare() -> None:
+    """For each process of gputime's own."""
+    # NumPy's BLAS, which gputime never calls, would start a spinning thread on each of the program's cores.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # They are meant for the program, whose environment is read from /proc.
+    for name in LOG_SWITCHES:
+        os.environ.pop(name, None)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def main() -> None:
-    # NumPy's BLAS, which gputime never calls, would start a spinning thread on each of the program's cores.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    prepare()
     try:
         gputime(_with_verb(sys.argv[1:]), prog_name="gputime")
     except GputimeError as error:

@@ -1,7 +1,6 @@
 """`gputime PROGRAM` and `gputime demo`."""
 
 import contextlib
-import dataclasses
 import importlib
 import os
 import resource
@@ -9,15 +8,16 @@ import shlex
 import signal
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
-from gputime.capture.schema import COUNTERS, DEPTHS, HOTSPOTS
+from gputime.capture.schema import DEFAULT
+from gputime.cli.options import Asked
 from gputime.cli.output import complain, width_of
-from gputime.errors import GputimeError, compiled
-from gputime.record.depth import FEW_LAUNCHES, Depth, input_position
-from gputime.record.recorder import Options, Run, recorded
+from gputime.record.depth import input_position
+from gputime.record.recorder import Options
+from gputime.record.run import Run, recorded
 from gputime.record.threads import start_thread
 from gputime.views.terminal import labelled
 
@@ -31,43 +31,6 @@ def starting_environment() -> dict[str, str]:
         os.fsdecode(entry).partition("=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0")
     ]
     return {name: value for name, _, value in entries if name}
-
-
-def _metrics_asked(typed: Sequence[str]) -> list[str]:
-    from gputime.record.measuring import known_metrics
-
-    names = [name if "__" in name else name.lower() for name in " ".join(typed).replace(",", " ").split()]
-    if not names:
-        raise GputimeError("--metrics is empty. To list the names: gputime metrics")
-    return known_metrics(names)
-
-
-def depths_asked(
-    flags: Mapping[str, bool],
-    metrics: Sequence[str],
-    kernel: str | None,
-    in_range: str | None,
-    skip: int | None,
-    launches: str | None,
-) -> list[Depth]:
-    names = [name for name in DEPTHS if flags.get(name) or (name == COUNTERS and metrics)]
-    choices = {"--kernel": kernel, "--range": in_range, "--skip": skip, "--launches": launches}
-    if not names and (given := [option for option, value in choices.items() if value is not None]):
-        raise GputimeError(
-            f"{given[0]} chooses launches to measure, and nothing is measured. Add --counters, "
-            "--instructions or --hotspots; to narrow a report, use gputime report --kernel."
-        )
-    count = (launches or "").strip().lower()
-    if launches is not None and count != "all" and not (count.isdecimal() and len(count) < 20 and int(count)):
-        raise GputimeError(f"--launches is '{launches}'. Give it a number from 1, or all.")
-    pattern = None if kernel is None else compiled("--kernel", kernel)
-
-    def depth(name: str) -> Depth:
-        few = None if count == "all" or (name == HOTSPOTS and not count) else int(count or FEW_LAUNCHES)
-        asked = _metrics_asked(metrics) if metrics and name == COUNTERS else []
-        return Depth(name, asked, pattern, in_range, skip, few)
-
-    return [depth(name) for name in names]
 
 
 def _unmeasured(store: "Store") -> list[str]:
@@ -94,7 +57,11 @@ def _print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
             return
         summary = summarise(store)
     closing = [f"Saved {shlex.quote(str(run.capture))}"]
-    if summary.kernels and any(device.counters for device in summary.timed_devices):
+    if run.recording.callers and summary.kernels:
+        closing.append("Next: gputime report --by caller")
+    elif summary.ranges and summary.depth == DEFAULT:
+        closing.append("Next: gputime report --by range")
+    elif summary.kernels and any(device.counters for device in summary.timed_devices):
         closing.append("Next: add --counters")
     elif any(kernel.instructions or kernel.samples for kernel in summary.kernels):
         closing.append("Next: gputime report --by line")
@@ -102,6 +69,13 @@ def _print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
     text = "\n".join([screen(summary, width_of(out)), *lines, ""])
     out.buffer.write(text.encode(out.encoding, "replace"))
     out.flush()
+
+
+def print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
+    try:
+        _print_report(runs, out, quiet)
+    except Exception as error:  # whatever became of the report, the exit status is the program's
+        complain(f"The report could not be made: {error}")
 
 
 def _exit_like(status: int) -> NoReturn:
@@ -115,14 +89,7 @@ def _exit_like(status: int) -> NoReturn:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _each_run(options: Options, depths: Sequence[Depth]) -> list[Options]:
-    names = [depth.name for depth in depths] if len(depths) > 1 else []
-    return [dataclasses.replace(options, depth=depth, depths=names) for depth in depths] or [options]
-
-
-def run_and_report(
-    command: Sequence[str], out: TextIO, options: Options, depths: Sequence[Depth] = (), quiet: bool = False
-) -> NoReturn:
+def run_and_report(command: Sequence[str], out: TextIO, asked: Asked) -> NoReturn:
     def preload() -> None:
         with contextlib.suppress(Exception):  # it comes up again, with a message, where they are used
             for module in ("analysis.summary", "views.screen"):
@@ -135,30 +102,29 @@ def run_and_report(
         if not loaders:
             loaders.append(start_thread(preload))
 
-    input_at = input_position(environment) if len(depths) > 1 else None
-    if len(depths) > 1:
-        complain(
-            f"The program runs {len(depths)} times: for --{', --'.join(depth.name for depth in depths)}."
-        )
-    with contextlib.ExitStack() as latest:
-        for each in _each_run(options, depths):
-            latest.close()
-            if input_at is not None:
-                os.lseek(0, input_at, os.SEEK_SET)
-            each.output = runs[0].capture if runs else each.output
-            runs.append(latest.enter_context(recorded(command, environment, each, complain, meanwhile)))
-            if runs[-1].status or not runs[-1].capture:
-                break
-        try:
-            loaders[0].join()
-            _print_report(runs, out, quiet)
-        except Exception as error:  # whatever became of the report, the exit status is the program's
-            complain(f"The report could not be made: {error}")
-    _exit_like(runs[-1].status)
+    asked.add_log(environment)
+    each_run = asked.each_run()
+    input_at = input_position(environment) if len(each_run) > 1 else None
+    if len(each_run) > 1:
+        complain(f"The program runs {len(each_run)} times: for --{', --'.join(each_run[0].depths)}.")
+    for options in each_run:
+        if input_at is not None:
+            os.lseek(0, input_at, os.SEEK_SET)
+        options.output = runs[0].capture if runs else options.output
+        with recorded(command, environment, options, complain, meanwhile) as run:
+            runs.append(run)
+            if is_last := bool(options is each_run[-1] or run.status or not run.capture):
+                loaders[0].join()
+                print_report(runs, out, asked.quiet)
+        if is_last or run.status:
+            break
+    if not is_last:  # it failed after its --duration
+        print_report(runs, out, asked.quiet)
+    _exit_like(run.status or 0)
 
 
 def run_demo() -> NoReturn:
     from gputime.demo import choose_demo
 
     api, command = choose_demo()
-    run_and_report(command, sys.stdout, Options(label=f"{api}-demo"))
+    run_and_report(command, sys.stdout, Asked(Options(label=f"{api}-demo")))

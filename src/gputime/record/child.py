@@ -102,7 +102,8 @@ class Child:
                     raise
             return self._spawn("/bin/sh", ["sh", path, *command[1:]], environment)  # a script with no #! line
 
-    def wait(self) -> Ending:
+    def wait(self, until_ns: int | None = None) -> Ending | None:
+        """None if the monotonic clock gets there first."""
         while True:
             pid, status, usage = os.wait4(self._pid, os.WNOHANG)
             if pid:
@@ -115,7 +116,12 @@ class Child:
                 ending = Ending(os.waitstatus_to_exitcode(status), user_ns + system_ns, cycles, end_ns)
                 self._finish()
                 return ending
-            received = signal.sigwaitinfo(_AWAITED)
+            if until_ns is None:
+                received = signal.sigwaitinfo(_AWAITED)
+            elif early := signal.sigtimedwait(_AWAITED, max(until_ns - time.monotonic_ns(), 0) / 1e9):
+                received = early
+            else:
+                return None
             if received.si_signo != signal.SIGCHLD:
                 self._relay(received)
 

@@ -73,5 +73,4 @@ class CycleCounter:
             share = user_ns / max(user_ns + system_ns, 1) if self._user_only else 1
             mhz = count * 1000 / (enabled_ns * share) if share else None
             return CpuCycles(count, mhz, running_ns < _WHOLE_SHARE * enabled_ns, self._user_only)
-        mhz = clock_mhz()
-        return CpuCycles(round((user_ns + system_ns) * mhz / 1000), mhz, True, False) if mhz else None
+        return CpuCycles.estimate(user_ns + system_ns, clock_mhz())

@@ -10,7 +10,6 @@ from pathlib import Path
 from gputime.capture import folder
 from gputime.capture.schema import COUNTERS, HOTSPOTS, Recording
 from gputime.errors import GputimeError
-from gputime.native import native_file
 from gputime.record.depth import Depth
 from gputime.record.jit_sources import keeping_sources
 from gputime.record.patience import Patience
@@ -73,7 +72,6 @@ class Measuring:
             self.environment |= keeping_sources(environment)
         if depth.range is not None:
             self.environment["GPUTIME_RANGE"] = depth.range
-            self.environment["NVTX_INJECTION64_PATH"] = str(native_file("libgputime.so"))
 
     def begin(self, streams: Path) -> None:
         self._streams = streams

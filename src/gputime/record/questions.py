@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import struct
+import threading
 from collections.abc import Callable
 
 from gputime.errors import GputimeError
@@ -11,6 +12,14 @@ from gputime.record.threads import start_thread
 
 _MOST_BYTES = 1 << 18
 _CREDENTIALS = struct.Struct("iII")
+
+
+def tell(address: str, *words: object) -> None:
+    """Returns when the other end has acted on the words, or has gone."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as line:
+        line.connect(f"\0{address}")
+        line.send("".join(f"{word}\0" for word in words).encode())
+        line.recv(_MOST_BYTES)
 
 
 class Questions:
@@ -22,7 +31,13 @@ class Questions:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._socket.bind(f"\0{self.address}")
         self._socket.listen(socket.SOMAXCONN)
+        self._latest: threading.Thread | None = None
         start_thread(self._accept)
+
+    def await_answer(self) -> None:
+        """To the latest question."""
+        if self._latest:
+            self._latest.join()
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -35,7 +50,7 @@ class Questions:
                 # Any user can connect to an abstract address.
                 credentials = line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
                 if _CREDENTIALS.unpack(credentials)[1] == os.geteuid():
-                    start_thread(self._answer, line)
+                    self._latest = start_thread(self._answer, line)
                 else:
                     line.close()
 

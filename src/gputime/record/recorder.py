@@ -1,23 +1,25 @@
-"""One run, from the command to a folder of streams."""
+"""One recording: its folder, and what works beside the program."""
 
 import contextlib
 import os
-import signal
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from gputime.capture import framing
 from gputime.capture.schema import Recording
-from gputime.record.child import Child
 from gputime.record.depth import Depth
 from gputime.record.destination import Destination
-from gputime.record.environment import armed, cuda_missing, other_profiler
+from gputime.record.environment import NVTX, cuda_missing, is_taken, of_recording, other_profiler
 from gputime.record.nvml_sampling import NvmlSampling
 from gputime.record.pm_sampling import PmSampling
-from gputime.record.program import find_program
+
+if TYPE_CHECKING:
+    from gputime.log.request import LogRequest
+
+Say = Callable[[str], None]
 
 
 @dataclass
@@ -28,13 +30,12 @@ class Options:
     depth: Depth | None = None
     depths: Sequence[str] = ()  # of all the command's runs, if several; the later ones join `output`
     label: str | None = None  # for the program, in place of its name
-
-
-@dataclass
-class Run:
-    status: int  # the exit code, or minus the signal
-    recording: Recording
-    capture: Path | None
+    callers: bool = False
+    start_paused: bool = False
+    delay_ns: int = 0
+    duration_ns: int | None = None
+    log: "LogRequest | None" = None
+    log_only: bool = False  # whether the capture serves only to write the log
 
 
 class _Companion(Protocol):
@@ -47,12 +48,8 @@ class _Companion(Protocol):
     def close(self) -> None: ...
 
 
-def _signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
-
-
 def _companions(
-    options: Options, recording: Recording, environment: Mapping[str, str], say: Callable[[str], None]
+    options: Options, recording: Recording, environment: Mapping[str, str], say: Say
 ) -> list[_Companion]:
     companions: list[_Companion] = []
     if depth := options.depth:
@@ -60,63 +57,84 @@ def _companions(
 
         recording.depths = list(options.depths)
         companions.append(Measuring(depth, recording, environment, say))
-    elif options.sampling and not other_profiler(environment):
+    elif options.sampling and not options.log_only and not other_profiler(environment):
         try:
             companions.append(PmSampling(recording, environment))
         except OSError as error:
             recording.warnings.append(
                 f"No GPU counters: gputime cannot open a local socket ({error.strerror})."
             )
-    return [*companions, NvmlSampling(recording)]
+    if not options.log_only:
+        companions.append(NvmlSampling(recording))
+    if options.log:
+        from gputime.log.writer import LogWriter
+
+        companions.append(LogWriter(options.log, recording, say, says_gaps=options.log_only))
+    return companions
 
 
-@contextlib.contextmanager
-def recorded(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    options: Options,
-    say: Callable[[str], None] = lambda _: None,
-    meanwhile: Callable[[], None] = lambda: None,
-) -> Iterator[Run]:
-    """Runs the command to its end. The GPU's counters are given back while the caller reads the run.
+class Recorder:
+    def __init__(
+        self, program: str, environment: Mapping[str, str], options: Options, say: Say, age_ns: int = 0
+    ) -> None:
+        """`say` gets what cannot wait for the end. `age_ns` is how long the program has been running."""
+        # Arguments may hold secrets, so a capture has the program's name alone.
+        name = os.fsencode(options.label or program).decode(errors="backslashreplace")
+        self.recording = recording = Recording(
+            name, os.uname().nodename, 0, 0, cuda_missing=cuda_missing(environment), callers=options.callers
+        )
+        if reason := other_profiler(environment):
+            recording.failures.append(reason)
+        if is_taken(environment, NVTX):
+            recording.warnings.append(f"NVTX ranges are not recorded, as another tool has {NVTX}. Unset it.")
+        self._companions, self._options, self._environment = (
+            _companions(options, recording, environment, say),
+            options,
+            environment,
+        )
+        recording.start_monotonic_ns, recording.start_realtime_ns = (
+            time.monotonic_ns() - age_ns,
+            time.time_ns() - age_ns,
+        )
+        self._from_ns = recording.start_monotonic_ns + options.delay_ns
+        self.until_ns = None if options.duration_ns is None else self._from_ns + options.duration_ns
+        self.destination = Destination(
+            options.output, options.force, recording, recording.depth in options.depths[1:]
+        )
 
-    `say` gets what cannot wait for the end. `meanwhile` is called after the start, and must return at once.
-    """
-    path = find_program(command[0], environment.get("PATH"))
-    # Arguments may hold secrets, so a capture has the program's name alone.
-    name = os.fsencode(options.label or command[0]).decode(errors="backslashreplace")
-    recording = Recording(name, os.uname().nodename, 0, 0, cuda_missing=cuda_missing(environment))
-    if reason := other_profiler(environment):
-        recording.failures.append(reason)
-    companions = _companions(options, recording, environment, say)
+    def begin(self) -> dict[str, str]:
+        """The variables that tell the collector of this recording. There are none if no disk has room."""
+        if not self.destination.capture:
+            return {}
+        options, variables = self._options, of_recording(self._environment, self.destination.streams)
+        asked = {
+            "CALLERS": options.callers,
+            "PAUSED": options.start_paused,
+            "FROM_NS": options.delay_ns and self._from_ns,
+            "UNTIL_NS": self.until_ns,
+        }
+        variables |= {f"GPUTIME_{name}": str(int(value)) for name, value in asked.items() if value}
+        for companion in self._companions:
+            variables |= companion.environment
+            companion.begin(self.destination.streams)
+        return variables
 
-    recording.start_monotonic_ns, recording.start_realtime_ns = time.monotonic_ns(), time.time_ns()
-    destination = Destination(options.output, options.force, recording, recording.depth in options.depths[1:])
-    with destination.undone_on_error():
-        if destination.capture:
-            environment = armed(environment, destination.streams)
-            for companion in companions:
-                environment.update(companion.environment)
-                companion.begin(destination.streams)
-        child = Child(path, command, environment)
-    meanwhile()
-    ending = child.wait()
+    def streams(self) -> list[Path]:
+        return sorted(self.destination.streams.glob(f"*{framing.SUFFIX}")) if self.destination.capture else []
 
-    recording.wall_ns = ending.monotonic_ns - recording.start_monotonic_ns
-    recording.cpu_ns, recording.cpu_cycles = ending.cpu_ns, ending.cpu_cycles
-    if ending.status < 0:
-        recording.signal = _signal_name(-ending.status)
-    else:
-        recording.exit_code = ending.status
-    for companion in companions:
-        companion.end()
-    if destination.capture:
-        # If the disk is full the capture reads as unfinished, which it is.
-        with contextlib.suppress(OSError):
-            recording.streams = sorted(path.stem for path in destination.streams.glob(f"*{framing.SUFFIX}"))
-            destination.save()
-    try:
-        yield Run(ending.status, recording, destination.capture)
-    finally:
-        for companion in companions:
+    def end(self, end_ns: int) -> None:
+        recording = self.recording
+        recording.ran_on = self.until_ns is not None and end_ns >= self.until_ns
+        recording.wall_ns = end_ns - recording.start_monotonic_ns
+        for companion in self._companions:
+            companion.end()
+        if self.destination.capture:
+            # If the disk is full the capture reads as unfinished, which it is.
+            with contextlib.suppress(OSError):
+                recording.streams = [path.stem for path in self.streams()]
+                self.destination.save()
+
+    def close(self) -> None:
+        """Gives the GPU's counters back, which the caller need not wait for before it reads the capture."""
+        for companion in self._companions:
             companion.close()

@@ -1,5 +1,7 @@
 """Whether a GPU is in use by a process that is not being recorded."""
 
+import errno
+import os
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,30 @@ from gputime.capture import framing
 STRANGER = "Another program used this GPU, and the counters cannot tell the two apart. Use an idle GPU."
 # The kernel gives the host's own namespace of process ids this number.
 _HOST_NAMESPACE = 0xEFFFFFFC
+_EXPECTED = "expected"
 
 
 def recorded_pids(streams: Path) -> set[int]:
     """A process makes its stream in cuInit, before it can be on a GPU."""
-    names = (path.stem.split("-") for path in streams.glob(f"*{framing.SUFFIX}"))
-    return {int(pid) for api, pid, *_ in names if api in ("cuda", "opencl")}
+    names = (path.stem.split("-") for path in streams.glob("*-*.*"))
+    return {int(pid) for kind, pid, *_ in names if kind in (*framing.APIS, _EXPECTED)}
+
+
+def expectation(streams: Path, pid: int) -> Path:
+    """A file that stands for a process until it has a stream: it may be on a GPU before it is recorded."""
+    return streams / f"{_EXPECTED}-{pid}.pid"
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError as error:
+        return error.errno not in (errno.ENOENT, errno.ESRCH)
+
+
+def is_being_written(stream: Path) -> bool:
+    pid = int(stream.stem.split("-")[1])
+    return pid != os.getpid() and is_running(pid) and not framing.is_finished(stream)
 
 
 def living(pids: set[int]) -> set[int]:

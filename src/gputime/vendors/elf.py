@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAGIC = b"\x7fELF"
-_SYMTAB, _RELA, _NOBITS, _REL, _SYMTAB_SHNDX = 2, 4, 8, 9, 18
+_SYMTAB, _RELA, _NOBITS, _REL, _DYNSYM, _SYMTAB_SHNDX = 2, 4, 8, 9, 11, 18
 _ESCAPE = 0xFFFF  # the number is elsewhere, as it does not fit
 
 
@@ -68,7 +68,7 @@ class Elf:
         fields = rows[["kind", "offset", "size", "link", "info"]].tolist()
         self._all = [Section(number, *row) for number, row in enumerate(fields)]
         names = self.numbered(int(first["link"] if self.header["names"] == _ESCAPE else self.header["names"]))
-        self.sections = dict(zip(self._texts(names, rows["name"]), self._all, strict=True))
+        self.sections = dict(zip(self.texts(names, rows["name"]), self._all, strict=True))
 
     def numbered(self, number: int) -> Section:
         if number >= len(self._all):
@@ -83,7 +83,7 @@ class Elf:
     def named(self, name: str) -> memoryview:
         return self.content(self.sections.get(name))
 
-    def _texts(self, table: Section, offsets: NDArray[Any]) -> list[str]:
+    def texts(self, table: Section, offsets: NDArray[Any]) -> list[str]:
         texts = bytes(self.content(table))
         return [texts[at : texts.find(0, at)].decode(errors="backslashreplace") for at in offsets.tolist()]
 
@@ -93,6 +93,11 @@ class Elf:
     @functools.cached_property
     def symbols(self) -> NDArray[np.void]:
         return _rows(self.content(self._of_kind(_SYMTAB)), _SYMBOL)
+
+    def all_symbols(self) -> tuple[NDArray[np.void], Section]:
+        """Of a stripped file, those that it exports. Also the section of their names."""
+        table = self._of_kind(_SYMTAB) or self._of_kind(_DYNSYM)
+        return _rows(self.content(table), _SYMBOL), self.numbered(table.link if table else 0)
 
     @functools.cached_property
     def symbol_sections(self) -> NDArray[Any]:

@@ -53,16 +53,23 @@ def _worth_advice(kernel: Kernel, summary: Summary) -> bool:
     return (kernel.occupancy or 0) <= _LOW_OCCUPANCY and math.prod(shape.grid or []) > sm_count
 
 
+def _ranked(summary: Summary) -> list[Kernel | Copies]:
+    works: list[Kernel | Copies] = [*summary.kernels, *summary.copies]
+    return sorted(works, key=lambda work: -(work.gpu_ns or 0))
+
+
+def table_cells(summary: Summary, most: int | None = None) -> list[list[str]]:
+    """The head, and the rows."""
+    return [_HEAD, *(_cells(work, summary.totals.gpu_ns or 1) for work in _ranked(summary)[:most])]
+
+
 def table_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     """`whole` gives every row, name and piece of advice, however long."""
-    works: list[Kernel | Copies] = [*summary.kernels, *summary.copies]
-    works.sort(key=lambda work: -(work.gpu_ns or 0))
-    if not works:
+    if not (works := _ranked(summary)):
         return []
     shown = works[: rows_shown(len(works), whole)]
     total_ns = summary.totals.gpu_ns or 1
-    cells = [_HEAD, *(_cells(work, total_ns) for work in shown)]
-    rows, widths, gap = fitted(cells, None if whole else width)
+    rows, widths, gap = fitted(table_cells(summary, len(shown)), None if whole else width)
     head, *body = aligned(rows, widths, left=(6, 7), gap=gap)
     low = [
         work

@@ -52,12 +52,18 @@ def _memory(summary: Summary) -> list[str]:
     ]
     capacity = sum(device.memory_bytes or 0 for device in summary.devices)
     peak = f"{units.size(summary.totals.peak_device_bytes or 0)} peak"
-    parts = [f"{peak} of {units.size(capacity)}" if capacity else peak]
+    parts = [
+        f"grew by {peak.replace('peak', 'at most')}"
+        if memory.is_growth
+        else f"{peak} of {units.size(capacity)}"
+        if capacity
+        else peak
+    ]
     if ways:
         parts.append(f"copied {', '.join(ways)}")
     if memory.never_freed_bytes:
         parts.append(
-            f"{units.size(memory.never_freed_bytes)} never freed "
+            f"{units.size(memory.never_freed_bytes)} {'still held' if memory.is_growth else 'never freed'} "
             f"({units.count(memory.never_freed_allocations or 0, 'allocation')})"
         )
     if memory.pooled_bytes:

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import duckdb
 
@@ -78,15 +78,26 @@ def _write_text(database: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelati
         out.write("\n".join(aligned(batch, widths, left)) + "\n")
 
 
+def inert(text: str) -> str:
+    """SQL for a text that cannot start a spreadsheet's formula or steer a terminal."""
+    return rf"regexp_replace(regexp_replace({text}, '\p{{Cc}}', '�', 'g'), '{_FORMULA}', '''\1')"
+
+
 def _inert(position: int, name: str, kind: Any) -> str:
-    """A column in which no text can start a spreadsheet's formula or steer a terminal."""
     value = f"#{position}"
     if str(kind) == "VARCHAR" or str(kind).endswith("]"):
-        value = (
-            rf"regexp_replace(regexp_replace({value}::VARCHAR, '\p{{Cc}}', '�', 'g'), '{_FORMULA}', '''\1')"
-        )
+        value = inert(f"{value}::VARCHAR")
     header = re.sub(_FORMULA, r"'\1", printable(name))
     return f"{value} AS {identifier(header)}"
+
+
+def copy_out(database: duckdb.DuckDBPyConnection, source: str, options: str, out: BinaryIO) -> None:
+    """DuckDB formats rows twenty times as fast as Python, but only into a file."""
+    with tempfile.TemporaryDirectory(prefix="gputime-") as scratch:
+        path = Path(scratch, "rows")
+        database.execute(f"COPY {source} TO {quoted_path(path)} ({options})")
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, out)
 
 
 def write_rows(
@@ -102,11 +113,7 @@ def write_rows(
             )
         )
     database.register("exported", rows)
-    # DuckDB formats rows twenty times as fast as Python, but only into a file.
-    with tempfile.TemporaryDirectory(prefix="gputime-") as scratch:
-        path = Path(scratch, "rows")
-        options = "FORMAT csv, HEADER" if form == "csv" else "FORMAT json, ARRAY true"
-        database.execute(f"COPY exported TO {quoted_path(path)} ({options})")
-        out.flush()
-        with path.open("rb") as file:
-            shutil.copyfileobj(file, out.buffer)
+    out.flush()
+    copy_out(
+        database, "exported", "FORMAT csv, HEADER" if form == "csv" else "FORMAT json, ARRAY true", out.buffer
+    )

@@ -17,15 +17,17 @@ _NO_DEVICE = (
 )
 
 
-def _headline(summary: Summary) -> list[str]:
+def headline(summary: Summary) -> list[str]:
     names = [device.name for device in summary.devices]
     where = ", ".join(
         name if names.count(name) == 1 else f"{names.count(name)} x {name}" for name in dict.fromkeys(names)
     )
     about = "about " if summary.provenance["wall_ns"] == "estimated" else ""
     exited = "" if summary.exit_code is None else f"exit {summary.exit_code}"
-    ending = f"killed by {summary.signal}" if summary.signal else exited
+    ending = f"killed by {summary.signal}" if summary.signal else exited or "runs on" * summary.ran_on
     wall = f"{about}{units.duration(summary.totals.wall_ns)} wall"
+    if summary.totals.recorded_ns is not None:
+        wall = f"{units.duration(summary.totals.recorded_ns)} recorded of {wall}"
     return [
         summary.program + (f" on {where}" if where else ""),
         wall,
@@ -34,8 +36,15 @@ def _headline(summary: Summary) -> list[str]:
     ]
 
 
+def depth_sections(summary: Summary, width: int, whole: bool) -> list[list[str]]:
+    return [
+        lines(summary, width, whole)
+        for lines in (counter_lines, instruction_lines, hotspot_lines, unmeasured_lines)
+    ]
+
+
 def screen(summary: Summary, width: int = 80, whole: bool = False) -> str:
-    sections = [labelled("gputime: ", _headline(summary), width)]
+    sections = [labelled("gputime: ", headline(summary), width)]
     if summary.devices:
         sections.append(
             [
@@ -44,8 +53,9 @@ def screen(summary: Summary, width: int = 80, whole: bool = False) -> str:
                 for line in labelled(label.ljust(_LABEL), parts, width)
             ]
         )
-    tables = [counter_lines, instruction_lines, hotspot_lines, unmeasured_lines]
-    sections += [lines(summary, width, whole) for lines in [table_lines] * summary.keeps_timing + tables]
+    if summary.keeps_timing:
+        sections.append(table_lines(summary, width, whole))
+    sections += depth_sections(summary, width, whole)
     if not summary.kernels and not summary.copies and summary.complete:
         sections.append(wrapped(_NO_WORK if summary.devices else _NO_WORK + _NO_DEVICE, width))
     sections.append([line for finding in summary.findings for line in wrapped(finding.message, width, "* ")])

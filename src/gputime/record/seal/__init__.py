@@ -1,10 +1,9 @@
 """Turns streams into tables. Sealing can be repeated or interrupted: each stream ends in one rename."""
 
 import contextlib
-import errno
-import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,8 +13,11 @@ from gputime.capture import folder, framing
 from gputime.capture.parquet import TableWriter
 from gputime.capture.schema import Recording
 from gputime.capture.stream import HeadlessStream, Stream
+from gputime.record.seal.origins import Origins
 from gputime.record.seal.process import seal_process, unreadable_process
+from gputime.record.seal.ranges import Ranges
 from gputime.record.seal.samples import seal_counter_samples, seal_readings
+from gputime.record.strangers import is_being_written
 
 _SAMPLERS = {framing.NVML: seal_readings, framing.PM: seal_counter_samples}
 
@@ -32,47 +34,85 @@ def seal_in_place(database: duckdb.DuckDBPyConnection, streams: Path, recording:
             seal(own, path, streams, recording)
             path.unlink()
 
-    ended = [path for path in unsealed(streams) if not _is_being_written(path)]
+    ended = [path for path in unsealed(streams) if not is_being_written(path)]
     # The samplers' streams are small, and go meanwhile. Two large ones at once would double the memory.
     with ThreadPoolExecutor(1) as beside:
         samples = beside.map(seal_one, [path for path in ended if _is_of_a_sampler(path)])
         for path in ended:
-            if not _is_of_a_sampler(path):
+            if _kind_of(path) in framing.APIS:
                 seal_one(path)
         list(samples)
+    # A process's work is sealed with its ranges at hand.
+    waiting = {_pid_of(path) for path in unsealed(streams) if _kind_of(path) in framing.APIS}
+    for path in ended:
+        if _kind_of(path) == framing.RANGES and _pid_of(path) not in waiting:
+            seal_one(path)
+
+
+def _kind_of(path: Path) -> str:
+    return path.stem.partition("-")[0]
+
+
+def _pid_of(path: Path) -> int:
+    return int(path.stem.split("-")[1])
 
 
 def _is_of_a_sampler(path: Path) -> bool:
-    return path.stem.partition("-")[0] in _SAMPLERS
+    return _kind_of(path) in _SAMPLERS
 
 
-def _is_being_written(path: Path) -> bool:
-    pid = int(path.stem.split("-")[1])
+def _ranges_beside(path: Path, recording: Recording) -> Ranges | None:
+    """Ids are reused, and kept across exec: so of several, those that began nearest in time."""
+
+    def distance(other: Path) -> int:
+        return abs(int(other.stem.split("-")[2]) - int(path.stem.split("-")[2]))
+
+    found = min(
+        path.parent.glob(f"{framing.RANGES}-{_pid_of(path)}-*{framing.SUFFIX}"), key=distance, default=None
+    )
+    if found:
+        with contextlib.suppress(HeadlessStream), found.open("rb") as file:
+            return Ranges(Stream(file), recording.start_monotonic_ns)
+    return None
+
+
+@contextlib.contextmanager
+def _sealing(database: duckdb.DuckDBPyConnection, sealed: Path) -> Iterator[tuple[TableWriter, Path]]:
+    draft = Path(tempfile.mkdtemp(prefix=".sealing-", dir=sealed.parent))
     try:
-        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-    except OSError as error:
-        return error.errno not in (errno.ENOENT, errno.ESRCH)
-    return pid != os.getpid() and state != b"Z"
+        with TableWriter(database, draft, sealed.name) as writer:
+            yield writer, draft / folder.PROCESS
+        folder.list_files(draft)
+        draft.rename(sealed)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def seal_excerpt(
+    database: duckdb.DuckDBPyConnection, stream: Stream, sealed: Path, recording: Recording
+) -> None:
+    """For a stream of work that is open already. It gets no ranges."""
+    with _sealing(database, sealed) as (writer, description):
+        origins = Origins(stream, writer, None, False)
+        folder.write_json(description, seal_process(sealed.name, stream, writer, recording, origins))
 
 
 def seal(database: duckdb.DuckDBPyConnection, path: Path, parent: Path, recording: Recording) -> Path:
     """Writes the stream's tables into a new folder of its name under `parent`."""
-    draft = Path(tempfile.mkdtemp(prefix=".sealing-", dir=parent))
-    try:
-        with TableWriter(database, draft, path.stem) as writer, path.open("rb") as file:
-            try:
-                stream = Stream(file)
-            except HeadlessStream:
-                if not _is_of_a_sampler(path):
-                    folder.write_json(draft / folder.PROCESS, unreadable_process(path.stem))
-            else:
-                if stream.api in _SAMPLERS:
-                    _SAMPLERS[stream.api](stream, writer, recording.start_monotonic_ns)
-                else:
-                    folder.write_json(
-                        draft / folder.PROCESS, seal_process(path.stem, stream, writer, recording)
-                    )
-        folder.list_files(draft)
-        return draft.rename(parent / path.stem)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with _sealing(database, parent / path.stem) as (writer, description), path.open("rb") as file:
+        try:
+            stream = Stream(file)
+        except HeadlessStream:
+            if _kind_of(path) in framing.APIS:
+                folder.write_json(description, unreadable_process(path.stem))
+            return parent / path.stem
+        if stream.api in _SAMPLERS:
+            _SAMPLERS[stream.api](stream, writer, recording.start_monotonic_ns)
+        elif stream.api == framing.RANGES:
+            Ranges(stream, recording.start_monotonic_ns).write(writer)
+        else:
+            origins = Origins(
+                stream, writer, _ranges_beside(path, recording), reads_binaries=parent == path.parent
+            )
+            folder.write_json(description, seal_process(path.stem, stream, writer, recording, origins))
+    return parent / path.stem

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputime.capture.parquet import Labels
-from gputime.capture.schema import Device
+from gputime.capture.schema import Context, Device
 from gputime.capture.stream import Stream
 
 _DESCRIPTION = ("id", "name", "uuid", "kind", "memory_bytes")
@@ -30,6 +30,11 @@ class Devices:
             self.by_id[int(row["id"])] = Device(
                 key, name, uuid or None, kind, int(row["memory_bytes"]), limits
             )
+        self.contexts = [
+            Context(number, device, self.by_id[device].key)
+            for number, device in dict(stream.table("Context").tolist()).items()
+            if device in self.by_id
+        ]
 
     def labels(self, ids: NDArray[Any]) -> Labels:
         """Null for a negative id. A device whose description was lost gets a bare one."""

@@ -10,33 +10,42 @@ from numpy.typing import NDArray
 from gputime.capture.clocks import Clocks
 from gputime.capture.parquet import NULL, Columns, Labels, TableWriter
 from gputime.capture.schema import Process, Recording
-from gputime.capture.stream import Rows, Stream
+from gputime.capture.stream import Rows, Stream, optional
 from gputime.limits import require_memory_for
 from gputime.record.seal.allocations import allocation_columns
 from gputime.record.seal.calls import HostCalls
 from gputime.record.seal.devices import Devices
 from gputime.record.seal.errors import errors_of
 from gputime.record.seal.measurements import Measurements
+from gputime.record.seal.origins import Origins
 from gputime.record.seal.shapes import shape_columns
+from gputime.record.seal.windows import Windows
 from gputime.vendors.calls import memory_pool
 from gputime.vendors.nvidia.refusals import explained
 from gputime.vendors.nvidia.tallies import short_name
 from gputime.vendors.symbols import demangled
 
+_UNKNOWN_PYTHON = (
+    "Callers have no lines of Python {}: gputime reads those of 3.8 to 3.14, built with the GIL."
+)
 
-def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recording) -> Process:
+
+def seal_process(
+    key: str, stream: Stream, writer: TableWriter, recording: Recording, origins: Origins
+) -> Process:
     require_memory_for(stream.count("Launch") + stream.count("Copy"))
     strings = stream.strings
     clocks = Clocks(stream.table("Clock"), recording.start_monotonic_ns)
     shapes = stream.table("Shape")
     devices = Devices(stream)
-    calls = HostCalls(stream, clocks, writer)
+    windows = Windows(stream, recording, clocks)
+    calls = HostCalls(stream, clocks, writer, origins, windows.kept)
     measurements = Measurements(stream)
     untimed: Counter[str] = Counter()
 
     writer.write("shapes", shape_columns(stream, shapes, devices))
     for rows in stream.batches("Launch"):
-        rows, lost = _split_timed(rows)
+        rows, lost = _split_timed(calls.kept_of(rows, clocks))
         measurements.note(rows)
         for name, times in zip(*np.unique(shapes["name"][lost["shape"]], return_counts=True), strict=True):
             untimed[demangled(strings[name])] += int(times)
@@ -48,7 +57,7 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
         writer.write("launches", {"start_ns": start_ns, "shape": rows["shape"], **timing})
     measurements.write(writer, recording)
     for rows in stream.batches("Copy"):
-        rows, lost = _split_timed(measurements.without_profilers(rows))
+        rows, lost = _split_timed(calls.kept_of(measurements.without_profilers(rows), clocks))
         untimed += Counter(copy=len(lost))
         columns: Columns = {
             "start_ns": clocks.devices(rows["start_ns"], rows["device"]),
@@ -56,6 +65,7 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
             "host_memory": Labels(rows["host_memory"], strings),
             "bytes": rows["bytes"],
             "device": devices.labels(rows["device"]),
+            **optional(rows, "context", "asynchronous", "from_array", "to_array"),
         }
         writer.write("copies", {**columns, **_timing(rows, calls)})
     memory = measurements.without_profilers(stream.table("Memory"))
@@ -74,7 +84,7 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
         pid=stream.pid,
         end_ns=clocks.last_ns,
         finished=stream.finished,
-        dropped=stream.dropped,
+        dropped=stream.dropped + origins.dropped,
         failures=failures,
         untimed=dict(untimed),
         shares_calls=calls.shared,
@@ -88,6 +98,11 @@ def seal_process(key: str, stream: Stream, writer: TableWriter, recording: Recor
         },
         implausible=measurements.implausible,
         tallied=list(dict.fromkeys(short_name(value) for key, value in notes if key == "tallied")),
+        contexts=devices.contexts,
+        windows=windows.listed,
+        windows_cpu_ns=windows.cpu_ns,
+        remarks=origins.remarks
+        + [_UNKNOWN_PYTHON.format(value) for key, value in notes if key == "unknown python"],
     )
 
 
@@ -108,7 +123,7 @@ def _split_timed(rows: Rows) -> tuple[Rows, Rows]:
 def _timing(rows: Rows, calls: HostCalls) -> dict[str, NDArray[Any]]:
     return {
         "gpu_ns": rows["end_ns"] - rows["start_ns"],
-        "cpu_ns": calls.cpu_ns(rows["call"]),
+        **calls.passed_on(rows["call"]),
         "stream": rows["stream"],
         "call": rows["call"],
     }

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputime.capture.parquet import NULL, Columns, Labels
-from gputime.capture.stream import Rows, Stream
+from gputime.capture.stream import Rows, Stream, optional
 from gputime.record.seal.devices import Devices
 from gputime.vendors.nvidia.occupancy import Demand, occupancy
 from gputime.vendors.symbols import demangled
@@ -30,6 +30,7 @@ def shape_columns(stream: Stream, shapes: Rows, devices: Devices) -> Columns:
             shapes["shared_config_bytes"] > 0, shapes["shared_config_bytes"], NULL
         ),
         **{field: shapes[field] for field in ("registers", "static_shared_bytes", "dynamic_shared_bytes")},
+        **optional(shapes, "context", "cache_requested", "cache_executed"),
     }
     for axis in "xyz":
         threads, block = (shapes[f"{part}_{axis}"].astype(np.int64) for part in ("threads", "block"))

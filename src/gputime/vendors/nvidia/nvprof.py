@@ -95,7 +95,25 @@ NVPROF.update(active_cycles_pm=NVPROF["active_cycles"], elapsed_cycles_pm=NVPROF
 for _names, _counter, _meaning in [
     ("active_warps active_warps_pm", "sm__warps_active", "Warps, summed over all cycles and SMs"),
     ("warps_launched", "sm__warps_launched", "Warps launched"),
-    ("sm_cta_launched", "sm__ctas_launched", "Blocks launched"),
+    ("threads_launched", "sm__threads_launched", "Threads launched"),
+    ("sm_cta_launched cta_launched", "sm__ctas_launched", "Blocks launched"),
+    ("branch", "smsp__inst_executed_op_branch", "Warps' branches"),
+    ("divergent_branch", "smsp__sass_branch_targets_threads_divergent", "Warps' branches that divided"),
+    (
+        "gld_request",
+        "l1tex__t_requests_pipe_lsu_mem_global_op_ld",
+        "Warps' requests to load from global memory",
+    ),
+    (
+        "gst_request",
+        "l1tex__t_requests_pipe_lsu_mem_global_op_st",
+        "Warps' requests to store to global memory",
+    ),
+    (
+        "l1_shared_bank_conflict",
+        "l1tex__data_bank_conflicts_pipe_lsu_mem_shared",
+        "Shared memory's bank conflicts",
+    ),
     ("inst_executed", "sm__inst_executed", "Warp instructions executed"),
     ("inst_issued inst_issued1 issue_slots", "sm__inst_issued", "Warp instructions issued"),
     ("thread_inst_executed", "smsp__thread_inst_executed", "Thread instructions"),

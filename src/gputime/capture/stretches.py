@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gputime.capture.store import Store
-
 Times = NDArray[np.int64]
 
 
@@ -34,15 +32,14 @@ class Stretches:
         done_ns: Times = self._done_ns[last] - np.maximum(self.stops[last] - times, 0)
         return np.maximum(done_ns, 0)
 
+    def holds(self, times: Times) -> NDArray[np.bool_]:
+        held: NDArray[np.bool_] = np.searchsorted(self.starts, times, "right") > np.searchsorted(
+            self.stops, times
+        )
+        return held
+
     def within(self, starts: Times, stops: Times) -> Times:
         return self.before(stops) - self.before(starts)
-
-
-def intervals(store: Store, source: str, length: str, **parameters: str) -> tuple[Times, Times]:
-    """The starts and stops of the rows that `source` selects."""
-    query = f"SELECT start_ns AS start, start_ns + {length} AS stop FROM {source}"
-    found = store.database.execute(query, parameters).fetchnumpy()
-    return np.asarray(found["start"], np.int64), np.asarray(found["stop"], np.int64)
 
 
 def union_of(sets: Sequence[Stretches]) -> Stretches:

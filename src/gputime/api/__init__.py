@@ -1,0 +1,1 @@
+"""What `import gputime` offers."""
