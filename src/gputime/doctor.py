@@ -39,16 +39,17 @@ def _armed(environment: Mapping[str, str]) -> Check:
     name, fix = "CUDA_PROFILE", 'Put eval "$(gputime env)" in your shell\'s profile.'
     if other_profiler(environment):
         return Check(name, False, f"Not armed: another tool has {INJECTION}.", f"Unset that. {fix}")
+    wanted = arming_for_logs({})
     # Any name of this Python will do, and any order in the lists.
     present = {
         os.path.realpath(path)
-        for variable in arming_for_logs({})
+        for variable in wanted
         for path in environment.get(variable, "").split(":")
         if path
     }
     lacking = [
         variable
-        for variable, path in arming_for_logs({}).items()
+        for variable, path in wanted.items()
         if os.path.realpath(path) not in present or variable not in environment
     ]
     if not lacking:

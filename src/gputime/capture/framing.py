@@ -18,6 +18,18 @@ HEAD = struct.Struct("<8sQiiI")
 CHUNK = struct.Struct("<II")
 
 
+def kind_of(stream: Path) -> str:
+    return stream.stem.partition("-")[0]
+
+
+def pid_of(stream: Path) -> int:
+    return int(stream.stem.split("-")[1])
+
+
+def is_of_a_sampler(stream: Path) -> bool:
+    return kind_of(stream) in (NVML, PM)
+
+
 def is_finished(stream: Path) -> bool:
     with stream.open("rb") as file:
         head = file.read(HEAD.size)

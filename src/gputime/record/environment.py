@@ -31,8 +31,7 @@ def other_profiler(environment: Mapping[str, str]) -> str | None:
         return None
     return (
         f"CUDA work was not recorded: another profiler is attached ({INJECTION} is "
-        f"{environment[INJECTION]}). "
-        "Run gputime outside it, or unset that variable."
+        f"{environment[INJECTION]}). Run gputime outside it, or unset that variable."
     )
 
 

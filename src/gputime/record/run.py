@@ -37,9 +37,7 @@ def _wait(child: Child, recorder: Recorder) -> Ending | None:
     end_ns = time.monotonic_ns() + _SETTLING_NS
     while not ending and time.monotonic_ns() < end_ns:
         if not any(
-            is_being_written(path)
-            for path in recorder.streams()
-            if not path.name.startswith((framing.NVML, framing.PM))
+            is_being_written(path) for path in recorder.streams() if not framing.is_of_a_sampler(path)
         ):
             break
         ending = child.wait(time.monotonic_ns() + _POLL_NS)

@@ -32,7 +32,7 @@ def is_running(pid: int) -> bool:
 
 
 def is_being_written(stream: Path) -> bool:
-    pid = int(stream.stem.split("-")[1])
+    pid = framing.pid_of(stream)
     return pid != os.getpid() and is_running(pid) and not framing.is_finished(stream)
 
 

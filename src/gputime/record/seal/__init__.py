@@ -37,28 +37,16 @@ def seal_in_place(database: duckdb.DuckDBPyConnection, streams: Path, recording:
     ended = [path for path in unsealed(streams) if not is_being_written(path)]
     # The samplers' streams are small, and go meanwhile. Two large ones at once would double the memory.
     with ThreadPoolExecutor(1) as beside:
-        samples = beside.map(seal_one, [path for path in ended if _is_of_a_sampler(path)])
+        samples = beside.map(seal_one, [path for path in ended if framing.is_of_a_sampler(path)])
         for path in ended:
-            if _kind_of(path) in framing.APIS:
+            if framing.kind_of(path) in framing.APIS:
                 seal_one(path)
         list(samples)
     # A process's work is sealed with its ranges at hand.
-    waiting = {_pid_of(path) for path in unsealed(streams) if _kind_of(path) in framing.APIS}
+    waiting = {framing.pid_of(path) for path in unsealed(streams) if framing.kind_of(path) in framing.APIS}
     for path in ended:
-        if _kind_of(path) == framing.RANGES and _pid_of(path) not in waiting:
+        if framing.kind_of(path) == framing.RANGES and framing.pid_of(path) not in waiting:
             seal_one(path)
-
-
-def _kind_of(path: Path) -> str:
-    return path.stem.partition("-")[0]
-
-
-def _pid_of(path: Path) -> int:
-    return int(path.stem.split("-")[1])
-
-
-def _is_of_a_sampler(path: Path) -> bool:
-    return _kind_of(path) in _SAMPLERS
 
 
 def _ranges_beside(path: Path, recording: Recording) -> Ranges | None:
@@ -68,7 +56,9 @@ def _ranges_beside(path: Path, recording: Recording) -> Ranges | None:
         return abs(int(other.stem.split("-")[2]) - int(path.stem.split("-")[2]))
 
     found = min(
-        path.parent.glob(f"{framing.RANGES}-{_pid_of(path)}-*{framing.SUFFIX}"), key=distance, default=None
+        path.parent.glob(f"{framing.RANGES}-{framing.pid_of(path)}-*{framing.SUFFIX}"),
+        key=distance,
+        default=None,
     )
     if found:
         with contextlib.suppress(HeadlessStream), found.open("rb") as file:
@@ -103,7 +93,7 @@ def seal(database: duckdb.DuckDBPyConnection, path: Path, parent: Path, recordin
         try:
             stream = Stream(file)
         except HeadlessStream:
-            if _kind_of(path) in framing.APIS:
+            if framing.kind_of(path) in framing.APIS:
                 folder.write_json(description, unreadable_process(path.stem))
             return parent / path.stem
         if stream.api in _SAMPLERS:
