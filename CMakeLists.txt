@@ -26,13 +26,13 @@ endfunction()
 find_nvidia_file(cupti_header nvidia-cuda-cupti cupti.h)
 get_filename_component(nvidia_include "${cupti_header}" DIRECTORY)
 include_directories(SYSTEM "${nvidia_include}")
+include_directories(collector)
 
 file(GLOB sources CONFIGURE_DEPENDS collector/stream/*.cpp collector/cuda/*.cpp collector/opencl/*.cpp
      collector/counters/*.cpp collector/ranges/*.cpp collector/callers/*.cpp
      collector/bridge/counters.cpp collector/bridge/block.cpp)
 list(FILTER sources EXCLUDE REGEX "(shim|nvrtc).cpp$")
 add_library(gputime SHARED ${sources})
-target_include_directories(gputime PRIVATE collector)
 target_link_libraries(gputime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The program may unload us while our threads run.
 target_link_options(gputime PRIVATE LINKER:-z,nodelete LINKER:--no-undefined
@@ -49,7 +49,6 @@ target_link_libraries(gputime_shim PRIVATE gputime)
 set_target_properties(gputime_shim PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 add_library(gputime_jit SHARED collector/cuda/nvrtc.cpp)
-target_include_directories(gputime_jit PRIVATE collector)
 target_compile_options(gputime_jit PRIVATE -fno-exceptions)
 target_link_libraries(gputime_jit PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(gputime_jit PRIVATE LINKER:--as-needed)

@@ -2,9 +2,8 @@
 #include "cuda/trace.h"
 #include "opencl/drivers.h"
 #include "ranges/ranges.h"
+#include "stream/export.h"
 #include "stream/source.h"
-
-#define GPUTIME_EXPORT extern "C" __attribute__((visibility("default")))
 
 using namespace gputime;
 

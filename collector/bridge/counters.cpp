@@ -2,8 +2,7 @@
 #include <optional>
 
 #include "counters/pm_sampler.h"
-
-#define GPUTIME_EXPORT extern "C" __attribute__((visibility("default")))
+#include "stream/export.h"
 
 using namespace gputime::counters;
 

@@ -3,12 +3,13 @@
 
 #include <climits>
 
+#include "stream/export.h"
+
 // `device` holds the limits in the order read below. `out` gets the blocks that an SM has room for by
 // warps, registers, shared memory and its block limit, then the shared bytes that a block takes.
 // Returns zero, or the calculator's error: it does not know every device.
-extern "C" __attribute__((visibility("default"))) int gputime_block_limits(const int* device,
-                                                                           int block_threads, int registers,
-                                                                           int shared_bytes, int* out) {
+GPUTIME_EXPORT int gputime_block_limits(const int* device, int block_threads, int registers, int shared_bytes,
+                                        int* out) {
   cudaOccDeviceProp properties;
   properties.computeMajor = *device++;
   properties.computeMinor = *device++;

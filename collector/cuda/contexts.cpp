@@ -5,7 +5,6 @@
 #include "cuda/subscriber.h"
 
 namespace gputime::cuda {
-namespace {
 
 std::optional<Context> row_for(CUcontext context) {
   uint32_t device = 0, id = 0;
@@ -13,8 +12,6 @@ std::optional<Context> row_for(CUcontext context) {
   vendor.cuptiGetContextId(context, &id);
   return Context{id, int32_t(device)};
 }
-
-}  // namespace
 
 std::vector<CUcontext> present_contexts() {
   std::vector<CUcontext> contexts;

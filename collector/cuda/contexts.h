@@ -10,6 +10,9 @@
 
 namespace gputime::cuda {
 
+// None for a context that CUPTI does not know.
+std::optional<Context> row_for(CUcontext context);
+
 // The active primary contexts, and this thread's own. Others are met at their next launch.
 std::vector<CUcontext> present_contexts();
 

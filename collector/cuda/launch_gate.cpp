@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "counters/patience.h"
+#include "cuda/contexts.h"
 #include "cuda/functions.h"
 #include "cuda/hotspots.h"
 #include "cuda/idle.h"
@@ -44,10 +45,8 @@ struct Nested {
 template <class Config>
 Shape shape_of(Stream& stream, const CUpti_CallbackData& call, CUfunction function, int registers,
                const Config& config) {
-  uint32_t device = 0, context = 0;
-  vendor.cuptiGetDeviceId(call.context, &device);
-  vendor.cuptiGetContextId(call.context, &context);
-  Shape shape = shape_with(stream.intern(call.symbolName), device, context,
+  const Context context = row_for(call.context).value_or(Context{});
+  Shape shape = shape_with(stream.intern(call.symbolName), context.device, context.id,
                            {config.gridDimX, config.gridDimY, config.gridDimZ},
                            {config.blockDimX, config.blockDimY, config.blockDimZ});
   shape.registers = registers;

@@ -6,11 +6,10 @@
 #include <cstring>
 
 #include "stream/code_file.h"
+#include "stream/export.h"
 
-extern "C" __attribute__((visibility("default"))) int nvrtcCreateProgram(void* program, const char* source,
-                                                                         const char* name, int count,
-                                                                         const char* const* headers,
-                                                                         const char* const* header_names);
+GPUTIME_EXPORT int nvrtcCreateProgram(void* program, const char* source, const char* name, int count,
+                                      const char* const* headers, const char* const* header_names);
 
 namespace {
 

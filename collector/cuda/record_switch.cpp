@@ -3,14 +3,11 @@
 #include <utility>
 
 #include "cuda/records.h"
-#include "cuda/subscriber.h"
 
 namespace gputime::cuda {
 namespace {
 
 constexpr uint64_t kMarginNs = 300'000'000;
-// CUPTI 12.9 loses the nodes of a graph that have yet to run when the records go off.
-constexpr uint64_t kOlderMarginNs = 3'000'000'000;
 
 }  // namespace
 
@@ -31,14 +28,12 @@ void RecordSwitch::set_paused(bool paused) {
   recording_.set_paused(paused);
 }
 
-bool RecordSwitch::follow() {
+void RecordSwitch::follow() {
   const std::lock_guard lock(mutex_);
   if (recording_.is_on(kMarginNs)) set(true);
-  const bool lingers = now_ns() - needed_ns_ < (subscriber.is_newer() ? kMarginNs : kOlderMarginNs);
-  if (recording_.is_over()) return subscriber.is_newer() || !lingers;
   // The instruments of the other depths turn records on and off themselves.
-  if (!lingers && recording_.depth == Depth::kDefault) set(false);
-  return false;
+  if (recording_.is_over() || recording_.depth != Depth::kDefault) return;
+  if (now_ns() - needed_ns_ >= kMarginNs) set(false);
 }
 
 void RecordSwitch::end_work() {

@@ -13,8 +13,8 @@ class RecordSwitch {
   void begin(bool late);
   // For cudaProfilerStart and cudaProfilerStop.
   void set_paused(bool paused);
-  // From time to time. Once the recording is over, says whether the records may go off for good.
-  bool follow();
+  // From time to time.
+  void follow();
   void end_work();
   // For good: see record_calls.
   void end_calls();

@@ -40,7 +40,7 @@ void Subscriber::subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_reco
 }
 
 void Subscriber::finalize() {
-  subscribed_ = false;
+  forget();
   vendor.cuptiFinalize();
 }
 

@@ -4,6 +4,8 @@
 // it can then take our buffers; the newer one, tied to a subscriber, refuses it.
 #pragma once
 
+#include <atomic>
+
 #include "cuda/vendor.h"
 
 namespace gputime::cuda {
@@ -15,6 +17,7 @@ class Subscriber {
   // Throws if CUPTI refuses. There is one subscriber a process, which stays until it is finalized.
   void subscribe(CUpti_CallbackFunc on_callback, RecordHandler on_record);
   void finalize();
+  void forget() { subscribed_ = false; }
 
   void enable(CUpti_ActivityKind kind) const;
   void disable(CUpti_ActivityKind kind) const;
@@ -36,7 +39,8 @@ class Subscriber {
 
   CUpti_SubscriberHandle handle_ = nullptr;
   RecordHandler on_record_ = nullptr;
-  bool subscribed_ = false, newer_ = false, on_realtime_clock_ = false;
+  std::atomic<bool> subscribed_{false};
+  bool newer_ = false, on_realtime_clock_ = false;
 };
 
 extern Subscriber subscriber;

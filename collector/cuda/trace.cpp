@@ -1,7 +1,6 @@
 #include "cuda/trace.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <cstring>
 
@@ -18,6 +17,8 @@
 #include "cuda/records.h"
 #include "cuda/subscriber.h"
 #include "cuda/virtual_memory.h"
+#include "stream/export.h"
+#include "stream/imports.h"
 #include "stream/recorder.h"
 #include "stream/source.h"
 
@@ -60,7 +61,8 @@ class Trace : public Source {
     vendor.cuptiGetVersion(&version);
     stream.note("cupti", std::to_string(version));
     stream.note("driver", std::to_string(vendor.driver_version));
-    note_libraries();
+    // The libraries show whether a framework keeps a memory pool. Sealing keeps only that answer.
+    for (const std::string& path : loaded_libraries()) stream.note("library", basename(path.c_str()));
 
     forget_functions();
     forget_call_names();
@@ -72,7 +74,7 @@ class Trace : public Source {
           overhear();
           with_trace([&](Trace& self) { copy_record(self.stream, record); });
         });
-    subscribed_ = true;
+    attached_ = true;
     watch_own_cupti([] { with_trace([](Trace& self) { self.step_aside(); }); });
     subscriber.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
     subscriber.enable_callback(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
@@ -91,16 +93,6 @@ class Trace : public Source {
     read_clocks();
   }
 
-  // The libraries show whether a framework keeps a memory pool. Sealing keeps only that answer.
-  void note_libraries() {
-    const auto note = [](dl_phdr_info* library, size_t, void* data) {
-      Stream& stream = *static_cast<Stream*>(data);
-      stream.guarded([&] { stream.note("library", basename(library->dlpi_name)); });
-      return 0;
-    };
-    dl_iterate_phdr(note, &stream);
-  }
-
   void on_callback(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
     if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
       on_call(id, *static_cast<const CUpti_CallbackData*>(data));
@@ -112,7 +104,8 @@ class Trace : public Source {
                      *static_cast<const CUpti_ModuleResourceData*>(resource.resourceDescriptor));
     } else if (domain == CUPTI_CB_DOMAIN_STATE) {
       const auto& notice = static_cast<const CUpti_StateData*>(data)->notification;
-      tracing_ = subscribed_ = false;  // CUPTI shuts itself down after this callback
+      tracing_ = attached_ = false;
+      subscriber.forget();  // CUPTI shuts itself down after this callback
       stream.note("failure", "CUPTI stopped with " + vendor.name_of(notice.result) +
                                  ", and CUDA work from then on was not recorded. " +
                                  (notice.message ? notice.message : ""));
@@ -149,10 +142,10 @@ class Trace : public Source {
   // A block's end may ask the driver what still runs. The end of --duration could so break a server's capture
   // of a stream, and goes by CUPTI's buffers: it keeps one for as long as work in it is unfinished.
   void follow_recording() {
-    const bool may_end = switch_.follow();
+    switch_.follow();
     if (!recording.is_over() || ended_) return;
     if (gate_) gate_->release(nullptr);
-    if (!(recording.is_block ? contexts_.have_drained() : may_end)) return;
+    if (recording.is_block && !contexts_.have_drained()) return;
     call_canary();
     switch_.end_work();
     if (!recording.is_block) switch_.end_calls();
@@ -168,7 +161,7 @@ class Trace : public Source {
 
   void step_aside() {
     const std::lock_guard lock(flushing_);
-    if (!subscribed_.exchange(false)) return;
+    if (!attached_.exchange(false)) return;
     tracing_ = false;
     if (gate_) gate_->release(nullptr);
     tell_sampler({"release"});
@@ -203,7 +196,7 @@ class Trace : public Source {
     watch_driver_log(nullptr);
     launch_calls_.retire();
     if (gate_) gate_->release(nullptr), gate_->watchdog.retire();
-    if (!subscribed_.exchange(false)) return;
+    if (!attached_.exchange(false)) return;
     switch_.end_work();
     if (!recording.is_block || !other_threads_make_calls()) {
       switch_.end_calls();
@@ -214,7 +207,8 @@ class Trace : public Source {
   }
 
   std::mutex flushing_;
-  std::atomic<bool> subscribed_{false}, tracing_{false};
+  // The subscription may outlast the trace that is attached to it.
+  std::atomic<bool> attached_{false}, tracing_{false};
   bool late_ = false, ended_ = false;
   RecordSwitch switch_{recording};
   Contexts contexts_{stream};
@@ -255,7 +249,7 @@ void trace_if_started(Recording& recording) noexcept {
 
 // The driver calls this from cuInit, through CUDA_INJECTION64_PATH, and fails the program's call unless it
 // succeeds.
-extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+GPUTIME_EXPORT int InitializeInjection() {
   if (Recording* recording = Recording::wanted()) begin_trace(*recording, false);
   return 1;
 }

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <sstream>
 
 #include "opencl/dispatch.h"
+#include "stream/imports.h"
 #include "stream/source.h"
 
 namespace gputime::opencl {
@@ -74,15 +74,6 @@ std::vector<std::string> driver_names() {
   return names;
 }
 
-std::vector<std::string> loaded_names() {
-  std::vector<std::string> names;
-  const auto add = [](dl_phdr_info* library, size_t, void* names) {
-    return static_cast<std::vector<std::string>*>(names)->push_back(library->dlpi_name), 0;
-  };
-  dl_iterate_phdr(add, &names);
-  return names;
-}
-
 bool is_loader(const std::string& path) { return path.find("libOpenCL") != path.npos; }
 
 void patch_driver(const std::string& name, int flags) {
@@ -136,7 +127,7 @@ void patch_listed_drivers() noexcept {
 
 void patch_loaded_drivers() noexcept {
   const auto names = [] {
-    const std::vector<std::string> all = loaded_names();
+    const std::vector<std::string> all = loaded_libraries();
     return std::any_of(all.begin(), all.end(), is_loader) ? all : std::vector<std::string>();
   };
   if (!below_layer && !patched) patch_drivers(names, RTLD_LAZY | RTLD_NOLOAD);

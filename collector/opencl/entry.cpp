@@ -7,9 +7,8 @@
 
 #include "opencl/dispatch.h"
 #include "opencl/drivers.h"
+#include "stream/export.h"
 #include "stream/recording.h"
-
-#define GPUTIME_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace gputime::opencl {
 namespace {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "ranges/ranges.h"
+#include "stream/export.h"
 #include "stream/recording.h"
 
 namespace gputime::ranges {
@@ -67,8 +68,7 @@ auto in_default_domain(Args... args) {
 
 // Each library that includes NVTX's header calls this once, with tables of its own. So the hooks go in even
 // if nothing is recorded yet.
-extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
-    NvtxGetExportTableFunc_t export_table) {
+GPUTIME_EXPORT int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
   const auto* tables = static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS));
   if (!tables) return 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { names = new Names; });

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cstdint>
-#include <vector>
 
 namespace gputime {
 namespace {
@@ -67,6 +66,15 @@ void redirect_module(const dl_phdr_info* info, Replacement replacement) {
 }
 
 }  // namespace
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto add = [](dl_phdr_info* library, size_t, void* paths) {
+    return static_cast<std::vector<std::string>*>(paths)->push_back(library->dlpi_name), 0;
+  };
+  dl_iterate_phdr(add, &paths);
+  return paths;
+}
 
 void redirect_imports(Replacement replacement) {
   // Only modules that have finished loading: another thread may be in the middle of relocating any other.

@@ -134,6 +134,14 @@ def test_verdicts_and_samples_agree_with_the_counters(program):
             )  # they miss its start and its tail
 
 
+def test_kernels_lie_under_their_roofs(program):
+    kernels = by_name(record("--metrics", "roofline", program("bounds"), name="roofline").summary["kernels"])
+    arithmetic, matrices = (kernels[name]["metrics"] for name in ("arithmetic", "matrices"))
+    print(arithmetic, matrices)
+    assert arithmetic["flops_use_fp32"] == pytest.approx(arithmetic["fp32_use"], abs=0.05)
+    assert matrices["tensor_flops_use_fp16"] == pytest.approx(matrices["tensor_use"], abs=0.1)
+
+
 def test_every_launch_of_a_training_step():
     options, env = ["--counters", "--launches", "all"], {"WARM": "0", "STEPS": "1"}
     summary = record(*options, "python3", WORKLOADS / "step.py", name="step_counted", env=env).summary

@@ -128,11 +128,6 @@ def _cpu_use(store: Store, span: Span) -> tuple[int | None, CpuCycles | None]:
     return cpu_ns, CpuCycles.estimate(cpu_ns, whole.clock_mhz if whole else None)
 
 
-def _remarks(store: Store, span: Span) -> list[str]:
-    remarks = list(dict.fromkeys(remark for process in store.processes for remark in process.remarks))
-    return remarks + [_NEVER_ON] * (span.total_ns == 0)
-
-
 def narrow_summary_to_range(summary: results.Summary, store: Store, name: str) -> None:
     """Keeps the kernels and copies launched in ranges of this name. Totals stay those of the whole run."""
     narrow_to_range(store, name)
@@ -166,7 +161,7 @@ def summarise(store: Store) -> results.Summary:
         signal=recording.signal,
         complete=not gaps,
         dropped=dropped_records(store),
-        warnings=gaps + recording.warnings + _remarks(store, span) + no_gpu,
+        warnings=gaps + recording.warnings + store.remarks + [_NEVER_ON] * (span.total_ns == 0) + no_gpu,
         ran_on=recording.ran_on,
         depth=recording.depth,
         depths=list(store.runs),

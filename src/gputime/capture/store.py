@@ -66,6 +66,10 @@ class Store:
         """Whether launches were made to run alone for their counters."""
         return self.recording.depth == COUNTERS and self.has("measured")
 
+    @property
+    def remarks(self) -> list[str]:
+        return list(dict.fromkeys(remark for process in self.processes for remark in process.remarks))
+
     def has(self, table: str) -> bool:
         return bool(self._files_of(table))
 

@@ -24,7 +24,7 @@ def show_tree(
             "The program marked no ranges. Mark some with NVTX or gputime.range, or record with --callers."
         )
     if kind == CALLER:
-        for remark in dict.fromkeys(remark for process in store.processes for remark in process.remarks):
+        for remark in store.remarks:
             complain(remark)
     _, span, _ = works_of(store)
     if in_range is not None:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gputime.capture.parquet import Labels
 from gputime.capture.stream import Rows, Stream
-from gputime.vendors.calls import STARTING_KINDS, kind_of, plain_name
+from gputime.record.seal.calls import names_and_kinds
+from gputime.vendors.calls import STARTING_KINDS
 
 _WORK, _OF_CALLS = ("Launch", "Copy"), ("Call", "Measured", "Metric")
 _UNUSED = ("Memory", "Intent", "Message", "Tally", "Caller", "Frame", "Place", "Thread")
@@ -33,9 +33,8 @@ class Follower:
         self._file.close()
 
     def _starting(self, calls: Rows) -> Rows:
-        names, positions = Labels(calls["name"], self.stream.strings).compact()
-        kinds = Labels(positions, [kind_of(plain_name(name)) for name in names])
-        return calls[kinds.is_one_of(STARTING_KINDS) & (calls["result"] == 0)] if names else calls
+        _, kinds = names_and_kinds(calls, self.stream.strings)
+        return calls[kinds.is_one_of(STARTING_KINDS) & (calls["result"] == 0)] if len(calls) else calls
 
     def excerpt(self, last: bool) -> Stream | None:
         """None if there is nothing new, unless it is the last."""

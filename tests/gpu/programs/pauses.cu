@@ -40,8 +40,8 @@ int main(int argc, char** argv) {
     cudaProfilerStart();
     nvtxRangePushA("round");
     for (int i = 0; i < 10; i++) inside<<<1, 32, 0, stream>>>();
-    cudaGraphLaunch(exec, stream);
     spin<<<1, 32, 0, stream>>>(round == 1 ? 1'500'000'000 : 1000);  // still runs when the records go off
+    cudaGraphLaunch(exec, stream);
     nvtxRangePop();
     cudaProfilerStop();
     cudaGraphLaunch(exec, stream);

@@ -30,8 +30,7 @@ class HostCalls:
         filled = 0
         for rows in stream.batches("Call"):
             rows = rows.take(np.argsort(rows["call"], kind="stable"))
-            names = _names(rows, stream.strings)
-            kinds = Labels(names.positions, [kind_of(name) for name in names.texts])
+            names, kinds = names_and_kinds(rows, stream.strings)
             start_ns = clocks.host(rows["start_ns"])
             cpu_ns = (np.maximum(rows["end_ns"], rows["start_ns"]) - rows["start_ns"]).astype(np.int64)
             inside_ns = start_ns + np.minimum(cpu_ns // 2, _CLOCK_DOUBT_NS)
@@ -97,6 +96,7 @@ class HostCalls:
         return {name: column[positions] for name, column in self._passed_on.items()}
 
 
-def _names(rows: Rows, strings: list[str]) -> Labels:
-    used, positions = Labels(rows["name"], strings).compact()
-    return Labels(positions, [plain_name(name) for name in used])
+def names_and_kinds(calls: Rows, strings: list[str]) -> tuple[Labels, Labels]:
+    used, positions = Labels(calls["name"], strings).compact()
+    names = [plain_name(name) for name in used]
+    return Labels(positions, names), Labels(positions, [kind_of(name) for name in names])

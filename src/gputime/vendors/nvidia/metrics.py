@@ -16,7 +16,26 @@ def _hit_rate(sectors: str, meaning: str) -> Metric:
 
 _ELAPSED, _ACTIVE = "sm__cycles_elapsed.avg", "sm__cycles_active.avg"
 _DRAM_BYTES = "(dram__bytes_read.sum + dram__bytes_write.sum)"
-_FLOPS = "({})".format(" + ".join(NVPROF[f"flop_count_{size}"].formula for size in ("hp", "sp", "dp")))
+_SIZES = {"fp16": "hp", "fp32": "sp", "fp64": "dp"}
+_FLOPS = "({})".format(" + ".join(NVPROF[f"flop_count_{size}"].formula for size in _SIZES.values()))
+_TENSOR_COUNTERS = {
+    kind.partition("_")[0]: f"sm__ops_path_tensor_src_{kind}.sum"
+    for kind in ("fp8", "fp16", "bf16_dst_fp32", "tf32_dst_fp32", "fp64")
+}
+# Each kind of arithmetic: the metric that counts its operations, and the one for their share of the peak.
+OPERATIONS = {
+    **{kind.upper(): (f"flop_count_{size}", f"flops_use_{kind}") for kind, size in _SIZES.items()},
+    **{
+        f"tensor {kind.upper()}": (f"tensor_flops_{kind}", f"tensor_flops_use_{kind}")
+        for kind in _TENSOR_COUNTERS
+    },
+}
+
+
+def _of_peak(operations: str, fastest: str) -> Metric:
+    formula = f"{operations} / ({fastest}.peak_sustained_elapsed)"
+    return Metric(formula, "fraction", "Operations on this type against their peak")
+
 
 OWN = {
     "time_ns": Metric(TIME, "ns", "The launch's time while it ran alone"),
@@ -52,10 +71,15 @@ OWN = {
     "flops_per_s": Metric(f"{_FLOPS} * 1e9 / {TIME}", "/s", "Those, a second"),
     "flops_per_byte": Metric(f"{_FLOPS} / {_DRAM_BYTES}", "ratio", "Those, for each byte of DRAM traffic"),
     **{
-        f"tensor_flops_{kind.partition('_')[0]}": Metric(
-            f"sm__ops_path_tensor_src_{kind}.sum", "count", "Tensor cores' operations on this type"
+        f"tensor_flops_{kind}": Metric(counter, "count", "Tensor cores' operations on this type")
+        for kind, counter in _TENSOR_COUNTERS.items()
+    },
+    **{f"tensor_flops_use_{kind}": _of_peak(counter, counter) for kind, counter in _TENSOR_COUNTERS.items()},
+    **{
+        f"flops_use_{kind}": _of_peak(
+            NVPROF[f"flop_count_{size}"].formula, f"2 * {NVPROF[f'flop_count_{size}_fma'].formula}"
         )
-        for kind in ("fp8", "fp16", "bf16_dst_fp32", "tf32_dst_fp32", "fp64")
+        for kind, size in _SIZES.items()
     },
 }
 NAMED = {**OWN, **NVPROF}
@@ -88,8 +112,7 @@ SETS = {
         "flops",
         "flops_per_s",
         "flops_per_byte",
-        *(f"flop_count_{size}" for size in ("hp", "sp", "dp")),
-        *(name for name in OWN if name.startswith("tensor_flops")),
+        *(name for names in OPERATIONS.values() for name in names),
         "fp32_use",
         "fp64_use",
         "l2_bytes",
