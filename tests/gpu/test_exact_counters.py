@@ -139,7 +139,8 @@ def test_kernels_lie_under_their_roofs(program):
     arithmetic, matrices = (kernels[name]["metrics"] for name in ("arithmetic", "matrices"))
     print(arithmetic, matrices)
     assert arithmetic["flops_use_fp32"] == pytest.approx(arithmetic["fp32_use"], abs=0.05)
-    assert matrices["tensor_flops_use_fp16"] == pytest.approx(matrices["tensor_use"], abs=0.1)
+    assert matrices["tensor_flops_fp16"] == 2 * 16**3 * 4000 * 8192 * 8
+    assert 0.2 < matrices["tensor_flops_use_fp16"] < matrices["tensor_use"]
 
 
 def test_every_launch_of_a_training_step():

@@ -19,14 +19,19 @@ _DRAM_BYTES = "(dram__bytes_read.sum + dram__bytes_write.sum)"
 _SIZES = {"fp16": "hp", "fp32": "sp", "fp64": "dp"}
 _FLOPS = "({})".format(" + ".join(NVPROF[f"flop_count_{size}"].formula for size in _SIZES.values()))
 _TENSOR_COUNTERS = {
-    kind.partition("_")[0]: f"sm__ops_path_tensor_src_{kind}.sum"
-    for kind in ("fp8", "fp16", "bf16_dst_fp32", "tf32_dst_fp32", "fp64")
+    kind: f"sm__ops_path_tensor_src_{source}.sum"
+    for kind, source in {
+        **{kind: kind for kind in ("fp8", "fp16", "fp64")},
+        **{kind: f"{kind}_dst_fp32" for kind in ("bf16", "tf32")},
+        # Only Hopper counts these two together.
+        **{f"fp16_to_{kind}": f"fp16_dst_{kind}" for kind in ("fp16", "fp32")},
+    }.items()
 }
 # Each kind of arithmetic: the metric that counts its operations, and the one for their share of the peak.
 OPERATIONS = {
     **{kind.upper(): (f"flop_count_{size}", f"flops_use_{kind}") for kind, size in _SIZES.items()},
     **{
-        f"tensor {kind.upper()}": (f"tensor_flops_{kind}", f"tensor_flops_use_{kind}")
+        f"tensor {kind.upper().replace('_TO_', ' to ')}": (f"tensor_flops_{kind}", f"tensor_flops_use_{kind}")
         for kind in _TENSOR_COUNTERS
     },
 }
