@@ -1,7 +1,9 @@
 #include "cuda/buffer_pool.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 
 #include "stream/stream.h"
 
@@ -15,7 +17,10 @@ constexpr size_t kSmallBytes = 32 << 10, kWholeBytes = 256 << 10;
 constexpr uint64_t kQuickFillNs = 25'000'000;
 
 std::atomic<uint8_t*> spare[64];
-std::atomic<int> lent{0};
+struct Loans {
+  std::mutex mutex;
+  std::map<const uint8_t*, uint64_t> since_ns;
+}& loans = *new Loans;
 
 }  // namespace
 
@@ -30,12 +35,16 @@ void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
   const uint64_t now = now_ns();
   *size = !*buffer ? 0 : now - last_request_ns.exchange(now) < kQuickFillNs ? kWholeBytes : kSmallBytes;
   *most_records = 0;
-  lent += *buffer != nullptr;
+  const std::lock_guard lock(loans.mutex);
+  if (*buffer) loans.since_ns[*buffer] = now;
 }
 
 void return_buffer(uint8_t* buffer, size_t size) {
   if (!buffer) return;
-  lent--;
+  {
+    const std::lock_guard lock(loans.mutex);
+    loans.since_ns.erase(buffer);
+  }
   memset(buffer, 0, size);
   for (auto& slot : spare) {
     uint8_t* empty = nullptr;
@@ -44,7 +53,15 @@ void return_buffer(uint8_t* buffer, size_t size) {
   free(buffer);
 }
 
-int buffers_lent() { return lent; }
-void forget_lent_buffers() { lent = 0; }
+bool holds_buffers(uint64_t lent_before_ns) {
+  const std::lock_guard lock(loans.mutex);
+  return std::any_of(loans.since_ns.begin(), loans.since_ns.end(),
+                     [&](auto& loan) { return loan.second < lent_before_ns; });
+}
+
+void forget_lent_buffers() {
+  const std::lock_guard lock(loans.mutex);
+  loans.since_ns.clear();
+}
 
 }  // namespace gputime::cuda

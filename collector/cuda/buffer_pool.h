@@ -10,8 +10,8 @@ namespace gputime::cuda {
 void lend_buffer(uint8_t** buffer, size_t* size, size_t* most_records);
 void return_buffer(uint8_t* buffer, size_t size);
 
-// Those that CUPTI holds.
-int buffers_lent();
+// Whether CUPTI does.
+bool holds_buffers(uint64_t lent_before_ns = UINT64_MAX);
 void forget_lent_buffers();
 
 }  // namespace gputime::cuda

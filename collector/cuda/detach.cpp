@@ -13,6 +13,7 @@ namespace {
 
 // A thread that calls less often than this is most unlikely to be in the driver at the wrong microsecond.
 constexpr useconds_t kListenUs = 10'000;
+constexpr uint64_t kGentleFlushNs = 1'000'000'000;
 // These have no records, and threads poll with them.
 constexpr CUpti_CallbackId kPolls[] = {CUPTI_DRIVER_TRACE_CBID_cuEventQuery,
                                        CUPTI_DRIVER_TRACE_CBID_cuStreamQuery,
@@ -31,7 +32,14 @@ bool other_threads_make_calls() {
   vendor.cuptiActivityFlushAll(0);
   listening = false;
   for (const auto id : kPolls) subscriber.disable_callback(CUPTI_CB_DOMAIN_DRIVER_API, id);
-  return heard || buffers_lent() > 0;  // a call that is under way holds one
+  return heard || holds_buffers();  // a call that is under way holds one
+}
+
+bool flush_gently() {
+  const uint64_t start_ns = now_ns();
+  for (; holds_buffers(start_ns) && now_ns() - start_ns < kGentleFlushNs; usleep(100))
+    vendor.cuptiActivityFlushAll(0);
+  return !holds_buffers(start_ns);
 }
 
 void finalize() {

@@ -8,6 +8,8 @@ namespace gputime::cuda {
 
 // Listens for a moment, while the records of calls are on.
 bool other_threads_make_calls();
+// Flushes without force until all records so far have come, or a second has passed. Says whether they have.
+bool flush_gently();
 void finalize();
 
 // For each callback and each record.

@@ -208,10 +208,7 @@ void copy_record(Stream& stream, const CUpti_Activity& record) {
   }
 }
 
-bool final_flush_works() {
-  vendor.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  return last_canary_ns > canary_before_ns;
-}
+bool canary_came_back() { return last_canary_ns > canary_before_ns; }
 
 Text call_name(Stream& stream, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   if (id >= kMostCalls) return 0;

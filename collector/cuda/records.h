@@ -25,9 +25,8 @@ Shape shape_with(Text name, uint32_t device, uint32_t context, std::array<uint32
 
 void copy_record(Stream& stream, const CUpti_Activity& record);
 
-// Flushes everything, and says whether the record of the last canary came back. If not, the
-// program has shut CUPTI down or taken its buffers, and CUPTI reports neither.
-bool final_flush_works();
+// After a flush. If not, the program has shut CUPTI down or taken its buffers, and CUPTI reports neither.
+bool canary_came_back();
 
 Text call_name(Stream& stream, CUpti_CallbackDomain domain, CUpti_CallbackId id);
 // Before the first name for a new stream.

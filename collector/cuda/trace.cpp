@@ -27,6 +27,9 @@ namespace {
 
 constexpr const char* kTakenOver =
     "The program used CUPTI itself, and CUDA work from then on was not recorded: turn its own profiler off.";
+constexpr const char* kWithheld =
+    "A kernel or a CUDA call was still under way at the end, so its thread's last work may be missing. Let "
+    "it end first.";
 
 class Trace;
 // Null in a forked child, which cannot use its parent's CUDA state.
@@ -171,6 +174,16 @@ class Trace : public Source {
     if (!ended_) stream.note("failure", kTakenOver);
   }
 
+  void flush_the_rest() {
+    if (!ended_) call_canary();
+    // Beside other threads' calls, a forced flush of CUPTI 12.9 can make a later graph hang the GPU.
+    if (subscriber.is_newer() || !recording.is_over())
+      vendor.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    else if (!flush_gently())
+      return stream.note("failure", kWithheld);
+    if (!canary_came_back() && contexts_.had_any()) stream.note("failure", kTakenOver);
+  }
+
   void collect(bool last) override {
     const std::lock_guard lock(flushing_);
     if (!tracing_) return;
@@ -179,13 +192,12 @@ class Trace : public Source {
     if (!last) follow_recording();
     vendor.cuptiActivityFlushAll(0);
     launch_calls_.collect();
-    if (last && !ended_) call_canary();
-    if (last && !final_flush_works() && contexts_.had_any()) stream.note("failure", kTakenOver);
+    if (last) flush_the_rest();
     stream.drop(subscriber.take_dropped());
   }
 
   bool is_settled() const override {
-    return !tracing_ || (ended_ && (recording.is_block || buffers_lent() == 0));
+    return !tracing_ || (ended_ && (recording.is_block || !holds_buffers()));
   }
 
   // The end of --duration does not finalize, which waits for the GPU. Nor does a block's beside busy threads:

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "tool.h"
@@ -24,7 +25,7 @@ struct State {
   std::recursive_mutex mutex;
   CUpti_CallbackFunc callback = nullptr;
   bool newer = false, zeroed = false, started = false, traced_kernels = false, stopped_calls = false,
-       late = false;
+       late = false, spoilt = false;
   std::atomic<bool> callbacks[CUPTI_CB_DOMAIN_SIZE][2048] = {};
   std::set<int> kinds;
   std::set<uint32_t> calls;
@@ -245,7 +246,10 @@ CUptiResult cuptiEnableAllDomains(uint32_t on, CUpti_SubscriberHandle subscriber
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   require(!in_callback, "a flush from this callback would deadlock");
+  const bool spoils = CUPTI_API_VERSION < 130400 && flag != 0 && fake::another_thread_is_busy();
   const std::lock_guard lock(state.mutex);
+  require(!std::exchange(state.spoilt, spoils),
+          "a forced flush beside other threads' calls hangs later graphs");
   if (!state.request) return CUPTI_ERROR_INVALID_OPERATION;
   return deliver(flag == CUPTI_ACTIVITY_FLAG_FLUSH_FORCED, 0), CUPTI_SUCCESS;
 }

@@ -31,6 +31,7 @@ bool initialised = false, capturing = false;
 CUresult sticky = CUDA_SUCCESS;
 Context *current = nullptr, *primary[2] = {};
 std::atomic<uint32_t> correlation{0}, calls_under_way{0};
+thread_local uint32_t own_calls = 0;
 thread_local uint32_t enclosing = 0;  // the id of the runtime call that is under way
 auto& stream_free_ns = *new std::map<std::pair<uint32_t, CUstream>, uint64_t>;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
@@ -49,7 +50,7 @@ CUresult traced(CUpti_CallbackId id, const void* params, Body body, const char* 
                           current ? current->id : 0,
                           &shared,
                           enclosing ? enclosing : ++correlation};
-  calls_under_way++;
+  calls_under_way++, own_calls++;
   const uint64_t start_ns = fake::now_ns();
   fake::call_back(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   result = initialised ? body(data.correlationId) : CUDA_ERROR_NOT_INITIALIZED;
@@ -59,7 +60,7 @@ CUresult traced(CUpti_CallbackId id, const void* params, Body body, const char* 
       CUPTI_ACTIVITY_KIND_DRIVER, id,    start_ns, fake::now_ns(), 0, uint32_t(pthread_self()),
       data.correlationId,         result};
   if (fake::traces_call(id)) fake::add_record(&record, sizeof record);
-  calls_under_way--;
+  calls_under_way--, own_calls--;
   return result;
 }
 #define TRACED(call, params, ...) traced(CUPTI_DRIVER_TRACE_CBID_##call, params, __VA_ARGS__)
@@ -151,7 +152,7 @@ void fake::synchronise() {
 }
 
 bool fake::is_initialised() { return initialised; }
-bool fake::another_thread_is_busy() { return calls_under_way > 1; }
+bool fake::another_thread_is_busy() { return calls_under_way > own_calls; }
 
 bool fake::is_idle() {
   return std::all_of(stream_free_ns.begin(), stream_free_ns.end(),
