@@ -5,8 +5,8 @@ BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(shell find collector -type f)
 CXX_FILES = $(shell find collector tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 PACKAGES := g++ python3-venv pocl-opencl-icd ocl-icd-opencl-dev
-# For the tests of `gputime env` and of plug-ins.
-TEST_PACKAGES := octave gfortran tcsh fish environment-modules
+# For the tests of `gputime env`, of plug-ins and of the page.
+TEST_PACKAGES := octave gfortran tcsh fish environment-modules chromium
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint format wheel system

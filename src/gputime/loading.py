@@ -69,7 +69,7 @@ def open_store(capture: Path, just_recorded: Sequence[Recording], scratch: Calla
 
 
 @contextlib.contextmanager
-def blamed_on(capture: Path) -> Iterator[None]:
+def blamed_on(capture: Path | str) -> Iterator[None]:
     """Around the use of a store too, as its files are read late."""
     try:
         yield

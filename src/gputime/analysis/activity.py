@@ -1,6 +1,7 @@
 """When a device was busy, and what the host did meanwhile."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gputime.analysis.results import Activity, Overlap
 from gputime.analysis.span import BUCKETS, Span
 from gputime.capture.store import Store
 from gputime.capture.stretches import Stretches, Times, union_of
+from gputime.limits import require_memory_for
 
 # A gap this short is the host issuing the next launch; a longer one is the host doing something else.
 SHORT_GAP_NS = 100_000
@@ -75,13 +77,19 @@ def overlap_of(store: Store, works: Sequence[Work], span: Span) -> Overlap:
     )
 
 
-def works_of(store: Store) -> tuple[dict[str, Work], Span, int]:
-    """Each device's work, the time that was recorded, and the wall time."""
+class Timing(NamedTuple):
+    works: dict[str, Work]  # by device
+    span: Span
+    wall_ns: int
+
+
+def timing_of(store: Store) -> Timing:
+    require_memory_for(store.count("launches") + store.count("copies"))
     works = {key: Work(store, key) for key in store.devices if store.recording.timed}
     last_work_ns = max((work.busy.last_ns for work in works.values()), default=0)
     wall_ns = store.recording.wall_ns or max([last_work_ns, *(process.end_ns for process in store.processes)])
     end_ns = max(wall_ns, last_work_ns, 1)  # a child may outlive the program
-    return (
+    return Timing(
         works,
         Span(store, [work.busy for work in works.values()], end_ns),
         end_ns if store.recording.block else wall_ns,

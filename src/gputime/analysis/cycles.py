@@ -88,7 +88,7 @@ def sampling_warnings(devices: Sequence[TimedDevice], recording: Recording, is_w
         which = "" if len(devices) == 1 else f" of GPU {number}"
         cause, sampled = recording.unsampled.get(device.key), device.counters
         if not cause and not is_whole and device.key in recording.sampled:
-            cause = "Samples take 2 ms, and those that reach past the recorded time are left out."
+            cause = "Samples take 2 ms, and those that reach past the time shown are left out."
         if sampled and sampled.coverage < 1:
             warnings.append(
                 f"The counters{which} cover {units.percent(sampled.coverage)} of its work. "

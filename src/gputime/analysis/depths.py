@@ -12,6 +12,7 @@ from gputime.vendors.nvidia.refusals import GRAPH, LOST_SAMPLES
 from gputime.vendors.symbols import matches
 
 UNTIMED = "--instructions records no times and no copies, as it slows kernels down. A plain run has them."
+NOT_BY_TIME = "The counts of instructions are not kept by time. To see them, leave out --from and --to."
 _UNCHOSEN = "None of its launches was among those that --skip and --range choose."
 _BRIEF = "It ran too briefly to be sampled. Launch it more often, or lower GPUTIME_SAMPLE_CYCLES."
 _UNSAMPLED = "CUPTI gave no samples for it, as happens while another program uses the GPU."
@@ -90,8 +91,10 @@ def _add_code(summary: Summary, store: Store) -> None:
 def add_depths(summary: Summary, store: Store) -> None:
     if COUNTERS in store.runs:
         add_measurements(summary, store.runs[COUNTERS])
-    if store.runs.keys() & {INSTRUCTIONS, HOTSPOTS}:
+    if store.has_code and store.stretch:
+        summary.warnings.append(NOT_BY_TIME)
+    elif store.has_code:
         _add_code(summary, store)
     for depth, run in reversed(store.runs.items()):
-        if depth in _MEASURED:
+        if depth in _MEASURED and not store.stretch:
             _explain(summary, run)

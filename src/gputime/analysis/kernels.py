@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gputime.analysis.names import short_names
@@ -16,6 +17,10 @@ MOST_SHAPES = 100
 _NUMBERED = """
     CREATE OR REPLACE TEMP TABLE numbered AS
     SELECT *, dense_rank() OVER (ORDER BY mangled_name)::INTEGER AS kernel FROM shapes
+"""
+_WANTED = """
+    CREATE TABLE wanted_shapes AS
+    SELECT process, shape FROM shapes WHERE mangled_name IN (SELECT unnest($symbols::VARCHAR[]))
 """
 _BY_KERNEL = """
     SELECT mangled_name, full_name, stats.* EXCLUDE (kernel)
@@ -102,11 +107,20 @@ def kernels_of(store: Store) -> list[Kernel]:
     return kernels
 
 
-def matching(store: Store, pattern: str) -> set[str]:
+def matching(pattern: str, *stores: Store) -> set[str]:
     """The mangled names of the kernels in whose mangled or demangled name the pattern is found."""
     regex = compiled("--kernel", pattern)
-    names = store.rows("SELECT DISTINCT mangled_name, full_name FROM shapes")
+    names = [
+        row for store in stores for row in store.rows("SELECT DISTINCT mangled_name, full_name FROM shapes")
+    ]
     found = {symbol for symbol, full_name in names if regex.search(symbol) or regex.search(full_name)}
     if not found:
         raise GputimeError(f"No kernel matches '{pattern}'. To list them: gputime report --by kernel")
     return found
+
+
+def narrow_to_kernels(store: Store, symbols: Collection[str]) -> None:
+    """From now on the store has only these kernels' launches, and no copies."""
+    store.rows(_WANTED, symbols=list(symbols))
+    store.narrow("launches", "(process, shape) IN (FROM wanted_shapes)")
+    store.narrow("copies", "false")

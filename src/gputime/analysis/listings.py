@@ -21,6 +21,10 @@ ALL = "_all_launches"
 _LIBRARY = re.compile(r"/(cuda[^/]*|nvidia|usr|hpc_sdk|cupy)/(.*/)?include/|/triton/language/")
 
 
+def is_library(file: str) -> bool:
+    return bool(_LIBRARY.search(file))
+
+
 @dataclass
 class Listing:
     kernel: str
@@ -47,7 +51,7 @@ class Listing:
     def own_frame(self, position: int) -> Frame | None:
         """The innermost that is not in a library's header."""
         frames = self.frames(position)
-        own = (frame for frame in frames if not _LIBRARY.search(frame.file))
+        own = (frame for frame in frames if not is_library(frame.file))
         return next(own, frames[-1] if frames else None)
 
     @functools.cached_property

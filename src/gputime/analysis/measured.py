@@ -41,7 +41,7 @@ def add_measurements(summary: Summary, store: Store) -> None:
     _add_means(store, kernels, [*DEFAULT, *asked])
     sm_counts = {device.key: device.sm_count for device in summary.devices}
     for kernel in kernels:
-        if shape := next((shape for shape in kernel.shapes if shape.metrics), None):
+        if shape := kernel.measured_shape:
             kernel.verdict = verdict_of(shape, sm_counts[shape.device], kernel.shape_count > 1)
 
     counted = {name for kernel in kernels for name in kernel.metrics}

@@ -1,20 +1,23 @@
 """Peak memory, and what was never freed."""
 
 from gputime.analysis.results import Memory
+from gputime.capture.parquet import quoted
 from gputime.capture.store import Store
 
 # What a process leaves allocated goes when it ends, so processes that run in turn do not add up.
-_PEAKS = """
-    WITH held AS (
+_CHANGES = """(
+    WITH held AS NOT MATERIALIZED (
         SELECT CASE WHEN kind = 'pinned' THEN 'pinned' ELSE device END AS place, bytes, start_ns,
                greatest(coalesce(end_ns, exit_ns), start_ns + 1) AS end_ns
         FROM allocations
-        JOIN (SELECT unnest($keys::VARCHAR[]) AS process, unnest($ends::BIGINT[]) AS exit_ns) USING (process)
-    ), changes AS (
-        SELECT place, start_ns AS time_ns, bytes FROM held UNION ALL SELECT place, end_ns, -bytes FROM held
+        JOIN (SELECT unnest([{keys}]::VARCHAR[]) AS process, unnest({ends}::BIGINT[]) AS exit_ns)
+        USING (process)
     )
+    SELECT place, start_ns, bytes FROM held UNION ALL SELECT place, end_ns, -bytes FROM held
+)"""
+_PEAKS = """
     SELECT place, max(level)
-    FROM (SELECT place, sum(bytes) OVER (PARTITION BY place ORDER BY time_ns) AS level FROM changes)
+    FROM (SELECT place, sum(bytes) OVER (PARTITION BY place ORDER BY start_ns) AS level FROM {})
     GROUP BY place
 """
 # A module's variables and the driver's pool for graphs are not the program's to free.
@@ -24,11 +27,16 @@ _LEFT = """
 """
 
 
+def changes_of(store: Store) -> str:
+    """SQL for each rise and fall of the memory held in a `place`: a device, or "pinned"."""
+    keys = ", ".join(quoted(process.key) for process in store.processes)
+    return _CHANGES.format(keys=keys, ends=[int(process.end_ns) for process in store.processes])
+
+
 def memory_of(store: Store) -> tuple[Memory, dict[str | None, int]]:
     """Also the peak of each device by its key, and under None that of buffers that devices share."""
     processes = store.processes
-    ends = {"keys": [process.key for process in processes], "ends": [process.end_ns for process in processes]}
-    peaks = dict(store.rows(_PEAKS, **ends))
+    peaks = dict(store.rows(_PEAKS.format(changes_of(store))))
     pinned_bytes = peaks.pop("pinned", 0)
 
     # A process that was cut short, or lost records, may have freed anything.

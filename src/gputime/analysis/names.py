@@ -61,8 +61,18 @@ def short_names(full_names: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def without_parameters(full_name: str) -> str:
+    return full_name[: _opening(full_name, "()")]
+
+
 def short_name(full_name: str) -> str:
     return short_names([full_name])[full_name]
+
+
+def copy_name(direction: str) -> str:
+    return (
+        direction if direction in ("memset", "map", "unmap") else f"copy {direction}".removesuffix(" unknown")
+    )
 
 
 def place_of(file: str | None, line: int | None, address: int) -> str:

@@ -14,7 +14,7 @@ from gputime.errors import GputimeError
 # Names such as "step 1234" make as many as there are ranges. `--by range` has them all.
 MOST_RANGES = 1000
 _INSIDE = """
-    CREATE TEMP TABLE inside AS WITH RECURSIVE found AS (
+    CREATE TABLE inside AS WITH RECURSIVE found AS (
         SELECT process, id FROM scopes WHERE kind = 'range' AND name = {name}
         UNION SELECT scopes.process, scopes.id FROM scopes
         JOIN found ON scopes.process = found.process AND parent = found.id

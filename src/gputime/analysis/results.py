@@ -101,6 +101,11 @@ class Kernel:
     samples: int | None = None
     stalls: dict[str, int] | None = None
 
+    @property
+    def measured_shape(self) -> Shape | None:
+        """Of those with counters, the one that took most time."""
+        return next((shape for shape in self.shapes if shape.metrics), None)
+
 
 @dataclass
 class Hotspot:
@@ -233,6 +238,7 @@ class Overlap:
 class Totals:
     wall_ns: int
     recorded_ns: int | None  # if that was only part of it; shares are then of this
+    stretch_ns: list[int] | None  # --from and --to
     cpu_ns: int | None
     gpu_busy_ns: int | None
     peak_device_bytes: int | None

@@ -42,10 +42,13 @@ _BY_MEMBER = """
 """
 _CHOSEN = "kernels WHERE mangled_name IN (SELECT unnest($symbols::VARCHAR[]))"
 _COPIES = "SELECT process, {kind}_id, 0, count(*), sum(gpu_ns)::BIGINT FROM copies GROUP BY ALL"
-# A call of the runtime holds one of the driver, with the same id.
+# A call has the id of those inside it, and counts once. Most launches have none, and need no grouping.
 _CALLS = """
-    SELECT process, id, count(*) AS calls, sum(cpu_ns)::BIGINT AS host_ns FROM (
-        SELECT process, caller_id AS id, max(cpu_ns) AS cpu_ns FROM calls WHERE caller_id NOT NULL
+    WITH placed AS NOT MATERIALIZED (FROM calls WHERE caller_id NOT NULL),
+    nested AS MATERIALIZED (SELECT DISTINCT process, call FROM placed WHERE kind != 'launch' OR result != 0)
+    SELECT process, caller_id AS id, count(*) AS calls, sum(cpu_ns)::BIGINT AS host_ns FROM (
+        SELECT process, caller_id, cpu_ns FROM placed ANTI JOIN nested USING (process, call)
+        UNION ALL SELECT process, caller_id, max(cpu_ns) FROM placed SEMI JOIN nested USING (process, call)
         GROUP BY process, caller_id, call
     ) GROUP BY ALL
 """

@@ -1,4 +1,4 @@
-"""The time that a capture's shares are of: all of the run, or the parts of it that were recorded."""
+"""The time that shares are of: all of the run, or the parts of it that were recorded and asked for."""
 
 from collections.abc import Sequence
 
@@ -17,11 +17,12 @@ class Span:
         windows = [process.windows for process in working]
         self._parts: Stretches | None = None
         self.total_ns, self.first_ns, self.last_ns = end_ns, 0, end_ns
-        if windows and None not in windows:
-            edges = np.array([window for listed in windows for window in listed or ()], np.int64).reshape(
-                -1, 2
-            )
-            edges = np.minimum(edges, end_ns)
+        always_on = not windows or None in windows
+        if store.stretch or not always_on:
+            listed = [[0, end_ns]] if always_on else [window for some in windows for window in some or ()]
+            edges = np.minimum(np.array(listed, np.int64).reshape(-1, 2), end_ns)
+            if store.stretch:
+                edges = np.clip(edges, *store.stretch)
             self._parts = parts = union_of([Stretches(edges[:, 0].copy(), edges[:, 1].copy()), *busy])
             self.total_ns, self.first_ns, self.last_ns = (
                 parts.total_ns,

@@ -1,9 +1,10 @@
 """The whole of a capture in one result."""
 
 import dataclasses
+from collections.abc import Container
 
 from gputime.analysis import results
-from gputime.analysis.activity import SHORT_GAP_NS, WAITS, Work, overlap_of, works_of
+from gputime.analysis.activity import SHORT_GAP_NS, WAITS, Timing, Work, overlap_of, timing_of
 from gputime.analysis.cycles import add_cycles, elapsed_cycles, sampling_warnings
 from gputime.analysis.depths import add_depths
 from gputime.analysis.findings import findings_of
@@ -17,7 +18,6 @@ from gputime.analysis.sampled import CounterSamples
 from gputime.analysis.span import Span
 from gputime.capture.schema import COUNTERS, CpuCycles, Error
 from gputime.capture.store import Store
-from gputime.limits import require_memory_for
 
 _COPIES = """
     SELECT direction, count(*), sum(bytes), sum(gpu_ns) AS total_ns, sum(cpu_ns),
@@ -123,29 +123,20 @@ def _cpu_use(store: Store, span: Span) -> tuple[int | None, CpuCycles | None]:
     whole = store.recording.cpu_cycles
     if span.is_whole:
         return store.recording.cpu_ns, whole
+    if store.stretch:
+        return None, None
     by_process = {process.pid: process.windows_cpu_ns for process in store.processes}
     cpu_ns = None if None in by_process.values() else sum(filter(None, by_process.values()))
     return cpu_ns, CpuCycles.estimate(cpu_ns, whole.clock_mhz if whole else None)
 
 
-def narrow_summary_to_range(summary: results.Summary, store: Store, name: str) -> None:
-    """Keeps the kernels and copies launched in ranges of this name. Totals stay those of the whole run."""
-    narrow_to_range(store, name)
-    summary.kernels, summary.copies = kernels_of(store), [results.Copies(*row) for row in store.rows(_COPIES)]
-    if summary.depth == COUNTERS:
-        add_measurements(summary, store)
-        summary.warnings = list(dict.fromkeys(summary.warnings))
-
-
-def summarise(store: Store) -> results.Summary:
+def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
     recording, rows = store.recording, store.rows
-    require_memory_for(rows("SELECT (SELECT count(*) FROM launches) + (SELECT count(*) FROM copies)")[0][0])
+    works, span, wall_ns = timing or timing_of(store)
     kernels = kernels_of(store)
     copies = [results.Copies(*row) for row in rows(_COPIES)]
     waits = [results.Wait(*row) for row in rows(_WAITS)]
     memory, peaks = memory_of(store)
-
-    works, span, wall_ns = works_of(store)
     cpu_ns, cpu_cycles = _cpu_use(store, span)
     devices = _devices(store, works, peaks, kernels, span)
 
@@ -161,13 +152,20 @@ def summarise(store: Store) -> results.Summary:
         signal=recording.signal,
         complete=not gaps,
         dropped=dropped_records(store),
-        warnings=gaps + recording.warnings + store.remarks + [_NEVER_ON] * (span.total_ns == 0) + no_gpu,
+        warnings=gaps
+        + recording.warnings
+        + store.remarks
+        + [_NEVER_ON] * (span.total_ns == 0 and not store.stretch)
+        + no_gpu,
         ran_on=recording.ran_on,
         depth=recording.depth,
         depths=list(store.runs),
         totals=results.Totals(
             wall_ns=wall_ns,
             recorded_ns=None if span.is_whole else span.total_ns,
+            stretch_ns=[min(edge, max(wall_ns, span.last_ns)) for edge in store.stretch]
+            if store.stretch
+            else None,
             cpu_ns=cpu_ns,
             gpu_busy_ns=sum(device.busy_ns or 0 for device in devices) if timed else None,
             peak_device_bytes=None if unknown else sum(peaks.values()),
@@ -195,4 +193,23 @@ def summarise(store: Store) -> results.Summary:
     summary.findings = findings_of(
         summary, store, lambda key: causes_of(store, key, works[key], span, SHORT_GAP_NS)[0]
     )
+    return summary
+
+
+def narrowed_summary(
+    store: Store, symbols: Container[str] | None, in_range: str | None, timing: Timing | None = None
+) -> results.Summary:
+    """With these kernels, as launched in ranges of this name. Totals stay those of the whole run."""
+    summary = summarise(store, timing)
+    if in_range is not None:
+        narrow_to_range(store, in_range)
+        summary.kernels, summary.copies = (
+            kernels_of(store),
+            [results.Copies(*row) for row in store.rows(_COPIES)],
+        )
+        if summary.depth == COUNTERS:
+            add_measurements(summary, store)
+            summary.warnings = list(dict.fromkeys(summary.warnings))
+    if symbols is not None:
+        summary.narrow_to(symbols)
     return summary

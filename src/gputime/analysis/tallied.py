@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gputime.analysis.listings import ALL, Counts, Listing
+from gputime.analysis.names import short_names
 from gputime.capture.schema import HOTSPOTS, INSTRUCTIONS
 from gputime.capture.store import Store
 from gputime.vendors.elf import Damaged
@@ -16,6 +17,7 @@ from gputime.vendors.nvidia.code import sass
 from gputime.vendors.nvidia.code.binary import Binary, read_binary
 from gputime.vendors.nvidia.code.cubin import Function
 from gputime.vendors.nvidia.tallies import STALL
+from gputime.vendors.symbols import demangled
 
 _MOST_INSTRUCTIONS = 1 << 24
 _COUNTED = """
@@ -132,3 +134,12 @@ def listings_of(store: Store) -> list[Listing]:
         listings.values(),
         key=lambda one: (*weights[one.kernel], one.kernel, one.cubin, one.symbol != one.kernel, one.symbol),
     )
+
+
+def names_of(store: Store, listings: list[Listing]) -> dict[str, str]:
+    """As the kernel table has them."""
+    symbols = {symbol for (symbol,) in store.rows("SELECT DISTINCT mangled_name FROM shapes")}
+    symbols |= {symbol for listing in listings for symbol in (listing.kernel, listing.symbol)}
+    full_names = {symbol: demangled(symbol) for symbol in symbols}
+    names = short_names(sorted(set(full_names.values())))
+    return {symbol: names[full_name] for symbol, full_name in full_names.items()}

@@ -28,6 +28,13 @@ _OPTIONS = (
 )
 
 
+def distinct(numbers: NDArray[Any]) -> tuple[list[int], NDArray[np.intp]]:
+    """Those that occur, and each one's position among them. For small numbers, it beats a sort."""
+    used = np.zeros(int(numbers.max(initial=0)) + 1, bool)
+    used[numbers] = True
+    return np.flatnonzero(used).tolist(), (np.cumsum(used) - 1)[numbers]
+
+
 @dataclass
 class Labels:
     """A text column, as positions in a list. An empty text is null."""
@@ -37,10 +44,8 @@ class Labels:
 
     def compact(self) -> tuple[list[str], NDArray[np.intp]]:
         """The texts that are used, and each row's position among them."""
-        used = np.zeros(len(self.texts), bool)
-        used[self.positions] = True
-        texts = [self.texts[position] for position in np.flatnonzero(used).tolist()]
-        return texts, (np.cumsum(used) - 1)[self.positions]
+        used, positions = distinct(self.positions)
+        return [self.texts[position] for position in used], positions
 
     def is_one_of(self, wanted: Container[str]) -> NDArray[np.bool_]:
         return np.take([text in wanted for text in self.texts], self.positions)

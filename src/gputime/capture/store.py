@@ -1,5 +1,6 @@
 """An opened capture: its descriptions, and its tables as SQL views."""
 
+import copy
 import glob
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,18 @@ import numpy as np
 
 from gputime.capture import folder
 from gputime.capture.parquet import quoted_path
-from gputime.capture.schema import COUNTERS, TABLES, Context, CpuCycles, Device, Error, Process, Recording
+from gputime.capture.schema import (
+    COUNTERS,
+    HOTSPOTS,
+    INSTRUCTIONS,
+    TABLES,
+    Context,
+    CpuCycles,
+    Device,
+    Error,
+    Process,
+    Recording,
+)
 from gputime.capture.stretches import Times
 
 _DERIVED = {"copies": ", bytes * 1e9 / nullif(gpu_ns, 0) AS bytes_per_s"}
@@ -54,6 +66,8 @@ class Store:
         self.code = code
         self.runs = {recording.depth: self}  # for the first run, all of the capture's
         self.recording = recording
+        self.stretch: tuple[int, int] | None = None  # the times that the tables have been narrowed to
+        self._conditions: dict[str, list[str]] = {}
         self._files = [file for path in sealed for file in folder.listed_files(path)]
         self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
         self.devices = {device.key: device for process in self.processes for device in process.devices}
@@ -67,8 +81,23 @@ class Store:
         return self.recording.depth == COUNTERS and self.has("measured")
 
     @property
+    def end_ns(self) -> int:
+        """Of the program, or of a process that outlived it."""
+        return max([self.recording.wall_ns or 0, *(process.end_ns for process in self.processes)])
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.runs.keys() & {INSTRUCTIONS, HOTSPOTS})
+
+    @property
     def remarks(self) -> list[str]:
         return list(dict.fromkeys(remark for process in self.processes for remark in process.remarks))
+
+    def for_another_thread(self) -> "Store":
+        """It sees the same views, but no temporary table."""
+        other = copy.copy(self)
+        other.database = self.database.cursor()
+        return other
 
     def has(self, table: str) -> bool:
         return bool(self._files_of(table))
@@ -91,7 +120,12 @@ class Store:
 
     def narrow(self, table: str, condition: str) -> None:
         """From now on, the table has only these rows."""
-        self.database.execute(f"CREATE OR REPLACE VIEW {table} AS {self._view(table)} WHERE {condition}")
+        self._conditions.setdefault(table, []).append(f"({condition})")
+        conditions = " AND ".join(self._conditions[table])
+        self.database.execute(f"CREATE OR REPLACE VIEW {table} AS {self._view(table)} WHERE {conditions}")
+
+    def count(self, table: str) -> int:
+        return int(self.rows(f"SELECT count(*) FROM {table}")[0][0])
 
     def tallied_functions(self) -> dict[int, set[str]]:
         """By cubin."""
@@ -106,8 +140,13 @@ class Store:
         return self.database.execute(query, parameters).fetchall()
 
     def intervals(self, source: str, length: str, **parameters: str) -> tuple[Times, Times]:
-        """The starts and stops of the rows that `source` selects."""
-        query = f"SELECT start_ns AS start, start_ns + {length} AS stop FROM {source}"
+        """The starts and stops of the rows that `source` selects, cut to the stretch."""
+        start, stop = "start_ns", f"start_ns + {length}"
+        if self.stretch:
+            start, stop = (
+                f"least(greatest({time}, {self.stretch[0]}), {self.stretch[1]})" for time in (start, stop)
+            )
+        query = f"SELECT {start} AS start, {stop} AS stop FROM {source}"
         found = self.database.execute(query, parameters).fetchnumpy()
         return np.asarray(found["start"], np.int64), np.asarray(found["stop"], np.int64)
 

@@ -80,26 +80,42 @@ def run_command(command: tuple[str, ...], **choices: Any) -> None:
     ),
     help="A row for each of these; line is the source view.",
 )
-@click.option("--kernel", metavar="REGEX", help="Only kernels in whose name this is found.")
+@click.option("--kernel", "pattern", metavar="REGEX", help="Only kernels in whose name this is found.")
 @click.option("--range", "in_range", metavar="NAME", help="Only work launched inside ranges of this name.")
+@click.option(
+    "--from", "from_s", type=float, metavar="SECONDS", help="Only from this time after the program's start."
+)
+@click.option("--to", "to_s", type=float, metavar="SECONDS", help="Only up to this time.")
 @click.option(
     "--heat", metavar="MEASURE", help="What the bars of the source view show, such as warp or samples."
 )
-@click.option("--format", "form", type=click.Choice([*_FORMATS.choices, "legacy"]), default="text")
+@click.option(
+    "--format", "form", type=click.Choice([*_FORMATS.choices, "html", "perfetto", "legacy"]), default="text"
+)
 @click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
-def report(
-    capture: Path | None,
-    by: str | None,
-    kernel: str | None,
-    in_range: str | None,
-    heat: str | None,
-    form: str,
-    output: Path | None,
-) -> None:
+def report(**choices: Any) -> None:
     """Show a capture: by default, the newest in this folder."""
     from gputime.cli.report import show_report
 
-    show_report(capture, by, kernel, in_range, heat, form, output)
+    show_report(**choices)
+
+
+@gputime.command()
+@click.argument("before", type=_PATH)
+@click.argument("after", type=_PATH)
+@click.option(
+    "--fail-above",
+    type=float,
+    metavar="PERCENT",
+    help="Exit with 1 if anything is slower by more than this, and than its noise.",
+)
+@click.option("--kernel", "pattern", metavar="REGEX", help="Only kernels in whose name this is found.")
+@click.option("--format", "form", type=_FORMATS, default="text")
+def diff(**choices: Any) -> None:
+    """Show what changed between two captures, kernel by kernel."""
+    from gputime.cli.diff import show_diff
+
+    show_diff(**choices)
 
 
 @gputime.command()

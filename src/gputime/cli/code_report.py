@@ -7,13 +7,11 @@ from typing import TextIO
 from gputime import units
 from gputime.analysis.instruction_rows import instruction_rows
 from gputime.analysis.listings import ALL, Listing, add_texts
-from gputime.analysis.names import short_names
 from gputime.analysis.source_tree import heat_named
-from gputime.analysis.tallied import launches_counted, listings_of
+from gputime.analysis.tallied import launches_counted, listings_of, names_of
 from gputime.capture.store import Store
 from gputime.cli.output import complain, width_of
 from gputime.errors import GputimeError
-from gputime.vendors.symbols import demangled
 from gputime.views.instruction_table import opcode_lines
 from gputime.views.rows import write_rows
 from gputime.views.source_view import source_lines
@@ -23,19 +21,10 @@ from gputime.views.terminal import labelled
 _SCREEN_INSTRUCTIONS = 500
 
 
-def _names(store: Store, listings: list[Listing]) -> dict[str, str]:
-    """As the kernel table has them."""
-    symbols = {symbol for (symbol,) in store.rows("SELECT DISTINCT mangled_name FROM shapes")}
-    symbols |= {symbol for listing in listings for symbol in (listing.kernel, listing.symbol)}
-    full_names = {symbol: demangled(symbol) for symbol in symbols}
-    names = short_names(sorted(set(full_names.values())))
-    return {symbol: names[full_name] for symbol, full_name in full_names.items()}
-
-
 def add_instructions_table(store: Store) -> None:
     listings = listings_of(store)
     add_texts(listings)
-    instruction_rows(store.database, listings, _names(store, listings))
+    instruction_rows(store.database, listings, names_of(store, listings))
 
 
 def _first_kernels(listings: list[Listing]) -> list[Listing]:
@@ -82,7 +71,7 @@ def show_code(
             f"--by {by} needs kernels that --instructions or --hotspots has measured. Record with one of "
             "them; gputime report says why a kernel was not measured."
         )
-    names, counted, heat = _names(store, everything), launches_counted(store), heat_named(everything, heat)
+    names, counted, heat = names_of(store, everything), launches_counted(store), heat_named(everything, heat)
     is_view = form == "text" and by != "opcode"
     shown = _first_kernels(listings) if is_view and symbols is None else listings
     add_texts(shown)

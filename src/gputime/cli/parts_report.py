@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TextIO
 
-from gputime.analysis.activity import works_of
+from gputime.analysis.activity import timing_of
 from gputime.analysis.idle import causes_of
 from gputime.analysis.ranges import narrow_to_range
 from gputime.analysis.scopes import CALLER, RANGE, Tree
@@ -26,7 +26,7 @@ def show_tree(
     if kind == CALLER:
         for remark in store.remarks:
             complain(remark)
-    _, span, _ = works_of(store)
+    span = timing_of(store).span
     if in_range is not None:
         narrow_to_range(store, in_range)
     tree, timed = Tree(store, kind, span, symbols), store.recording.timed
@@ -41,7 +41,7 @@ def show_idle(store: Store, form: str, out: TextIO) -> None:
         raise GputimeError(
             f"--{store.recording.depth} makes idle time of its own. Record the program without it."
         )
-    works, span, _ = works_of(store)
+    works, span, _ = timing_of(store)
     blamed = [(key, work.activity(span), causes_of(store, key, work, span)) for key, work in works.items()]
     if form != "text":
         write_rows(store.database, idle_rows(store.database, blamed), form, out)

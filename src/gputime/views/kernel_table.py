@@ -3,6 +3,7 @@
 import math
 
 from gputime import units
+from gputime.analysis.names import copy_name
 from gputime.analysis.results import Copies, Kernel, Summary
 from gputime.views.hotspot_table import stall_words
 from gputime.views.overview import dram_share, sm_parts
@@ -31,9 +32,7 @@ def _cells(work: Kernel | Copies, total_ns: int) -> list[str]:
         "-" if work.cpu_ns is None else units.duration(work.cpu_ns),
     ]
     if isinstance(work, Copies):
-        name = {"memset": "memset", "map": "map", "unmap": "unmap", "unknown": "copy"}.get(
-            work.direction, f"copy {work.direction}"
-        )
+        name = copy_name(work.direction)
         moves = work.bytes_per_s and name not in ("map", "unmap")
         return [*cells, "", units.bandwidth(work.bytes_per_s or 0) if moves else "", printable(name)]
     occupancy = "-" if work.occupancy is None else units.exact_percent(work.occupancy)

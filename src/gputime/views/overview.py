@@ -1,6 +1,7 @@
 """The lines above the table: busy and idle time, counters, memory, the host and cycles."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from gputime import units
@@ -25,6 +26,10 @@ def _share_over_time(share: float, over_time: Sequence[float | None], least: flo
     return f"{units.percent(share):<4} {_spark(over_time, least)}"
 
 
+def without_bars(part: str) -> str:
+    return re.sub(f" +[{_BARS}·]{{{_SPARK_LENGTH}}}$", "", part)
+
+
 def _busy(device: TimedDevice) -> list[str]:
     return [
         _share_over_time(device.busy_share, device.busy_over_time),
@@ -32,11 +37,11 @@ def _busy(device: TimedDevice) -> list[str]:
     ]
 
 
-def _idle(device: TimedDevice) -> list[str]:
+def _idle(device: TimedDevice, at_first: str) -> list[str]:
     if not device.busy_ns:
         return []
     return [
-        f"{units.duration(device.startup_ns)} start-up",
+        f"{units.duration(device.startup_ns)} {at_first}",
         f"{units.duration(device.idle_ns)} between launches",
         f"{units.duration(device.shutdown_ns)} after the last",
     ]
@@ -166,18 +171,18 @@ def _cycles(summary: Summary) -> list[str]:
     return [*parts, "(~ is estimated)" if "~" in "".join(parts) else ""]
 
 
-def _devices(devices: list[TimedDevice]) -> list[tuple[str, list[str]]]:
+def _devices(devices: list[TimedDevice], at_first: str) -> list[tuple[str, list[str]]]:
     if len(devices) == 1:
         device = devices[0]
         return [
             ("GPU busy" if device.kind == "gpu" else "Busy", _busy(device)),
             *_counters(device),
-            ("Idle", _idle(device)),
+            ("Idle", _idle(device, at_first)),
             ("NVML", _readings(device)),
         ]
     rows = []
     for number, device in enumerate(devices):
-        idle = f"start-up {units.duration(device.startup_ns)}, idle {units.duration(device.idle_ns)}"
+        idle = f"{at_first} {units.duration(device.startup_ns)}, idle {units.duration(device.idle_ns)}"
         sampled = device.counters
         counted = [*sm_parts(sampled, "SMs "), dram_share(sampled, "DRAM ")] if sampled else []
         rows.append((f"GPU {number}", [_busy(device)[0], idle, units.size(device.peak_bytes), *counted]))
@@ -189,7 +194,8 @@ def overview(summary: Summary) -> list[tuple[str, list[str]]]:
     rows = [("Memory", _memory(summary))]
     if summary.keeps_timing:
         timing = [("Host", _host(summary)), ("Wall", _wall(summary)), ("Cycles", _cycles(summary))]
-        rows = [*_devices(summary.timed_devices), *rows, *timing]
+        at_first = "before the first" if (summary.totals.stretch_ns or [0])[0] else "start-up"
+        rows = [*_devices(summary.timed_devices, at_first), *rows, *timing]
     if failed := sum(error.calls for error in summary.errors if not error.harmless):
         rows.append(("Errors", [f"{units.count(failed, 'call')} failed", "all are listed by --format json"]))
     return rows

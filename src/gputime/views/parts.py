@@ -23,14 +23,14 @@ _ORIGIN = {"file": "VARCHAR", "line": "INTEGER"}
 Blamed = Sequence[tuple[str, Activity, list[tuple[Cause, int]]]]  # by device
 
 
-def _words(label: Label, kind: str) -> str:
+def words_for(label: Label, kind: str) -> str:
     if kind == RANGE:
         return f"{label.domain}: {label.name}" if label.domain else label.name
     place = caller_place(label.name, label.file, label.line)
     return f"{place}  {function_name(label.name)}" if label.line else place
 
 
-def _outside(tree: Tree) -> list[tuple[str, dict[str, int]]]:
+def outside_of(tree: Tree) -> list[tuple[str, dict[str, int]]]:
     sums = {**tree.outside, "own_gpu_ns": tree.outside["gpu_ns"], "calls": 0, "host_ns": 0}
     return [("(in no range)" if tree.kind == RANGE else "(caller unknown)", sums)] * any(sums.values())
 
@@ -45,13 +45,13 @@ def _shown(tree: Tree) -> Iterator[tuple[str, dict[str, int]]]:
         walked, tree.described(tree.labels[[node for _, node in walked]]), strict=True
     ):
         members = rest[tree.parents[rest] == tree.parents[node]] if node in standing_in else [node]
-        words = _MORE.format(len(members)) if node in standing_in else _words(label, tree.kind)
+        words = _MORE.format(len(members)) if node in standing_in else words_for(label, tree.kind)
         yield "  " * depth + words, {name: int(column[members].sum()) for name, column in tree.sums.items()}
 
 
 def tree_lines(tree: Tree, timed: bool) -> list[str]:
     rows = [["time", "gputime", "launches", "copies", "host time", "calls", tree.kind]]
-    for words, sums in [*_shown(tree), *_outside(tree)]:
+    for words, sums in [*_shown(tree), *outside_of(tree)]:
         gpu = [units.percent(sums["gpu_ns"] / (tree.total_gpu_ns or 1)), units.duration(sums["gpu_ns"])]
         host = [units.duration(sums["host_ns"]), f"{sums['calls']:,}"] if sums["calls"] else ["", ""]
         rows.append(
@@ -91,7 +91,7 @@ def tree_rows(database: duckdb.DuckDBPyConnection, tree: Tree, timed: bool) -> d
                 "path": paths,
                 **{name: tree.sums[name][nodes].tolist() for name in known},
             }
-        for words, sums in _outside(tree):
+        for words, sums in outside_of(tree):
             yield {"name": [words], "depth": [0], "path": [[words]], **{name: [sums[name]] for name in known}}
 
     return table_from(database, "tree", types, batches())

@@ -26,7 +26,9 @@ def headline(summary: Summary) -> list[str]:
     exited = "" if summary.exit_code is None else f"exit {summary.exit_code}"
     ending = f"killed by {summary.signal}" if summary.signal else exited or "runs on" * summary.ran_on
     wall = f"{about}{units.duration(summary.totals.wall_ns)} wall"
-    if summary.totals.recorded_ns is not None:
+    if stretch := summary.totals.stretch_ns:
+        wall = f"from {stretch[0] / 1e9:.10g} to {stretch[1] / 1e9:.10g} s of {wall}"
+    elif summary.totals.recorded_ns is not None:
         wall = f"{units.duration(summary.totals.recorded_ns)} recorded of {wall}"
     return [
         summary.program + (f" on {where}" if where else ""),
@@ -34,6 +36,12 @@ def headline(summary: Summary) -> list[str]:
         ending,
         "" if summary.complete else "INCOMPLETE",
     ]
+
+
+def no_work(summary: Summary) -> str:
+    if summary.kernels or summary.copies or not summary.complete:
+        return ""
+    return _NO_WORK if summary.devices else _NO_WORK + _NO_DEVICE
 
 
 def depth_sections(summary: Summary, width: int, whole: bool) -> list[list[str]]:
@@ -56,8 +64,7 @@ def screen(summary: Summary, width: int = 80, whole: bool = False) -> str:
     if summary.keeps_timing:
         sections.append(table_lines(summary, width, whole))
     sections += depth_sections(summary, width, whole)
-    if not summary.kernels and not summary.copies and summary.complete:
-        sections.append(wrapped(_NO_WORK if summary.devices else _NO_WORK + _NO_DEVICE, width))
+    sections.append(wrapped(no_work(summary), width))
     sections.append([line for finding in summary.findings for line in wrapped(finding.message, width, "* ")])
     sections.append([line for warning in summary.warnings for line in wrapped(warning, width, "! ")])
     return "\n\n".join("\n".join(section) for section in sections if section) + "\n"

@@ -18,10 +18,43 @@ NO_LINES = (
     "It has no source lines. Compile with -lineinfo: nvcc -lineinfo, or among the options of NVRTC and of "
     "CuPy's RawKernel. A library's kernels come without."
 )
+_NO_PTX = "Its cubin holds no PTX. nvcc -lineinfo puts it there."
 _BAR = 4
 _MOST_CONTEXT = 4
 # An instruction with less of the heat gets no remark.
 _NOTABLE_SHARE = 0.02
+
+
+def _remarks_at(listing: Listing, position: int, notable_samples: float) -> Iterator[str]:
+    counts = {name: int(values[position]) for name, values in listing.counts.items()}
+    if warp := counts.get("warp"):
+        for name in ("global_sectors", "shared_wavefronts"):
+            if counts.get(name, 0) > counts.get(f"{name}_ideal", np.inf):
+                taken, needed = counts[name] / warp, counts[f"{name}_ideal"] / warp
+                yield f"{taken:.3g} {name.partition('_')[2]} a request, {needed:.3g} needed"
+        if divergent := counts.get("divergent_branches"):
+            yield f"diverges {divergent:,} of {warp:,} times"
+    if counts.get("samples", 0) > notable_samples:
+        yield stall_words(stalls_at(listing, [position]))
+
+
+def remarks_on(listing: Listing) -> dict[int, str]:
+    """By position."""
+    notable_samples, counts = _NOTABLE_SHARE * listing.total("samples"), listing.counts
+    suspect = counts.get("samples", np.zeros(len(listing))) > notable_samples
+    for name in {"global_sectors", "shared_wavefronts", "divergent_branches"} & counts.keys():
+        suspect |= counts[name] > 0
+    positions = np.flatnonzero(suspect).tolist()
+    return {at: text for at in positions if (text := "; ".join(_remarks_at(listing, at, notable_samples)))}
+
+
+def doubts_about(listing: Listing) -> list[str]:
+    if not listing.function:
+        return []
+    files = sorted(listing.binary.remarks.keys() & listing.function.files())
+    return [NO_LINES] * (not listing.function.lines) + [
+        f"{name} {listing.binary.remarks[name]}." for name in files
+    ]
 
 
 class _Page:
@@ -31,7 +64,7 @@ class _Page:
         self.heat = measures_of(listing).get(heat, np.zeros(len(listing), np.int64)) if heat else None
         self.show = units.duration if heat == "time_ns" else units.quantity
         self.total = 1 if self.heat is None else max(int(self.heat.sum()), 1)
-        self.notable_samples = _NOTABLE_SHARE * listing.total("samples")
+        self.remarks = remarks_on(listing)
         self.blank = " " * len(self._heat([]))
         self.sass_width = max(map(len, listing.texts), default=0)
         ptx_width = max((len(self._ptx(position)) for position in self.root.all), default=0)
@@ -57,18 +90,6 @@ class _Page:
             printable(" ".join((self.listing.source(frames[0]) or "").split()).strip("{}")) if frames else ""
         )
 
-    def _remarks(self, position: int) -> Iterator[str]:
-        counts = {name: int(values[position]) for name, values in self.listing.counts.items()}
-        if warp := counts.get("warp"):
-            for name in ("global_sectors", "shared_wavefronts"):
-                if counts.get(name, 0) > counts.get(f"{name}_ideal", np.inf):
-                    taken, needed = counts[name] / warp, counts[f"{name}_ideal"] / warp
-                    yield f"{taken:.3g} {name.partition('_')[2]} a request, {needed:.3g} needed"
-            if divergent := counts.get("divergent_branches"):
-                yield f"diverges {divergent:,} of {warp:,} times"
-        if counts.get("samples", 0) > self.notable_samples:
-            yield stall_words(stalls_at(self.listing, [position]))
-
     def _instructions(self, positions: Sequence[int], indent: str) -> Iterator[str]:
         last_ptx, lead = "", f"{self.blank}{indent}"
         for position in positions:
@@ -82,7 +103,7 @@ class _Page:
             yield printable(
                 f"{self._heat([position])}{indent}{position * INSTRUCTION_BYTES:04x} {text}  {side}"
             ).rstrip()
-            yield from wrapped("; ".join(self._remarks(position)), self.width, f"{lead}     ↳ ")
+            yield from wrapped(self.remarks.get(position, ""), self.width, f"{lead}     ↳ ")
 
     def _source(self, frame: Frame, heat: str, depth: int, label: str = "") -> str:
         text = self.listing.source(frame) or ""
@@ -115,11 +136,6 @@ def source_lines(listing: Listing, by: str, heat: str | None, width: int) -> Ite
     page = _Page(listing, by, heat, width)
     yield from page.lines(page.root)
     yield from page.unclaimed()
-    if listing.function and not listing.function.lines:
-        yield from wrapped(NO_LINES, width, "! ")
-    elif by == "ptx" and not page.root.inlined:
-        yield from wrapped("Its cubin holds no PTX. nvcc -lineinfo puts it there.", width, "! ")
-    for name in sorted(
-        listing.binary.remarks.keys() & (listing.function.files() if listing.function else ())
-    ):
-        yield from wrapped(f"{name} {listing.binary.remarks[name]}.", width, "! ")
+    lacks_ptx = by == "ptx" and not page.root.inlined and (not listing.function or listing.function.lines)
+    for doubt in [_NO_PTX] * bool(lacks_ptx) + doubts_about(listing):
+        yield from wrapped(doubt, width, "! ")

@@ -26,6 +26,7 @@ _LIMITS = [
 ]
 BLOCK_SIZE, REGISTERS, SHARED, BLOCK_LIMIT = "block size", "registers", "shared memory", "block limit"
 _FEWEST_REGISTERS = 24  # the compiler accepts no lower cap
+_MOST_REGISTERS = 255
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,25 @@ def occupancy(limits: Mapping[str, int], demand: Demand) -> Occupancy | None:
     warp = limits["warp_threads"]
     fraction = blocks * -(-demand.threads // warp) * warp / limits["sm_threads"]
     return Occupancy(fraction, blocks, tuple(name for name in room if room[name] == blocks and fraction < 1))
+
+
+def curves(limits: Mapping[str, int], demand: Demand) -> dict[str, list[tuple[int, float]]]:
+    """Occupancy as each of the block's three demands varies alone, with all shared memory on offer."""
+    tried = {
+        "threads": range(limits["warp_threads"], limits["block_threads"] + 1, limits["warp_threads"]),
+        "registers": [*range(8, _MOST_REGISTERS, 8), _MOST_REGISTERS],
+        "shared_bytes": range(
+            0, max(limits.get("optin_shared_bytes", 0), limits["block_shared_bytes"]) + 1, 2048
+        ),
+    }
+    free = vars(demand) | {"shared_config_bytes": 0}
+    return {
+        name: [
+            (value, found.fraction if (found := occupancy(limits, Demand(**free | {name: value}))) else 0)
+            for value in sorted({*values, free[name]})
+        ]
+        for name, values in tried.items()
+    }
 
 
 def advice(limits: Mapping[str, int], demand: Demand) -> str | None:
