@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gputime import units
 from gputime.analysis.results import Kernel, Summary
-from gputime.vendors.nvidia.metrics import metric
+from gputime.vendors.nvidia.metrics import OPERATIONS, metric
 from gputime.views.kernel_table import rows_shown
 from gputime.views.terminal import labelled, printable, table, wrapped
 
@@ -31,6 +31,12 @@ def _value(name: str, value: float) -> str:
     unit = metric(name).unit
     number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     return f"{name} {number}" + {"%": "%", "of 10": " of 10", "bytes/s": " B/s"}.get(unit, "")
+
+
+def _is_wanted(name: str, value: float, summary: Summary) -> bool:
+    """The set `roofline` counts each kind of arithmetic, and a kernel has few."""
+    is_of_the_set = "flops" in summary.metrics and any(name in pair for pair in OPERATIONS.values())
+    return name in summary.metrics and bool(value or not is_of_the_set)
 
 
 def unmeasured_lines(summary: Summary, width: int, whole: bool) -> list[str]:
@@ -67,7 +73,9 @@ def counter_lines(summary: Summary, width: int, whole: bool) -> list[str]:
     for kernel, line in zip(shown, body, strict=True):
         lines += [line, *wrapped(kernel.verdict.message if kernel.verdict else "", width, "    ↳ ")]
         listed = [
-            _value(name, value) for name, value in kernel.metrics.items() if whole or name in summary.metrics
+            _value(name, value)
+            for name, value in kernel.metrics.items()
+            if whole or _is_wanted(name, value, summary)
         ]
         lines += labelled("      ", listed, width)
     if len(shown) < len(measured):
