@@ -1,11 +1,15 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
 from gputime.native import native_file
 from peers import WORKLOADS
 from support import CALLS, TESTS, folder_of, nvcc
+
+# AMD's recordings are not part of the project. See docs/development.md.
+collect_ignore = [] if os.environ.get("GPUTIME_AMD_DATA") else ["test_amd_recordings.py"]
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +79,32 @@ def fake_cuda(fake_drivers):
 def fake_gpu(fake_cuda, tmp_path_factory):
     """The same, with counters and NVML."""
     return {**fake_cuda, "FAKE_GPU": str(tmp_path_factory.mktemp("gpu"))}
+
+
+@pytest.fixture(scope="session")
+def fake_rocm(tmp_path_factory):
+    """The environment of a machine with an MI210 and a stand-in for rocprofv3."""
+    root, node, card = tmp_path_factory.mktemp("rocm"), "class/kfd/kfd/topology/nodes", "class/drm/renderD128"
+    properties = (
+        "simd_count 416,simd_per_cu 4,wave_front_size 64,array_count 8,simd_arrays_per_engine 1,"
+        "gfx_target_version 90010,drm_render_minor 128"
+    )
+    for name, content in {
+        "bin/rocprofv3": f'#!/bin/sh\nexec "{sys.executable}" "{TESTS}/fake/rocprofv3.py" "$@"',
+        ".info/version": "7.0.0-38",
+        f"{node}/0/properties": "cpu_cores_count 64\nsimd_count 0",
+        f"{node}/2/properties": properties.replace(",", "\n"),
+        f"{node}/2/gpu_id": 4711,
+        f"{card}/device/gpu_busy_percent": 40,
+        f"{card}/device/mem_info_vram_used": 3 << 30,
+        f"{card}/device/mem_info_vram_total": 64 << 30,
+        f"{card}/device/hwmon/hwmon3/freq1_input": 1_700_000_000,
+        f"{card}/device/hwmon/hwmon3/power1_average": 150_000_000,
+    }.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{content}\n")
+    (root / "bin/rocprofv3").chmod(0o755)
+    return {"ROCM_PATH": str(root), "GPUTIME_SYSFS": str(root), "CUDA_VISIBLE_DEVICES": ""}
 
 
 @pytest.fixture(scope="session")

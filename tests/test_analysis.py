@@ -7,8 +7,9 @@ from gputime import units
 from gputime.analysis.names import short_names
 from gputime.capture.stretches import Stretches
 from gputime.vendors.calls import error_name, kind_of
+from gputime.vendors.demand import Demand
 from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
-from gputime.vendors.nvidia.occupancy import Demand, advice, occupancy
+from gputime.vendors.nvidia.occupancy import advice, occupancy
 from gputime.views.terminal import shortened
 
 H100 = {

@@ -16,7 +16,10 @@ from gputime.record.cpu_cycles import can_count
 from gputime.record.environment import INJECTION, PYTHON, arming_for_logs, other_profiler
 from gputime.record.recorder import Options
 from gputime.record.run import Run, recorded
+from gputime.vendors.amd import driver, rocprofv3
 from gputime.vendors.nvidia import nvml
+
+_KFD = Path("/dev/kfd")
 
 
 @dataclass
@@ -138,6 +141,31 @@ def _nvml() -> Check:
     )
 
 
+def _amd(environment: Mapping[str, str]) -> Check:
+    name, untried = "AMD", "Live collection has not yet run on AMD hardware"
+    if not (gpus := driver.gpus()):
+        detail = f"No AMD GPU is visible. The files of rocprofv3 can be read all the same. {untried}."
+        return Check(
+            name, False, detail, "If there is one, load amdgpu; in a container, pass /dev/kfd and /dev/dri."
+        )
+    try:
+        tool = rocprofv3.find(environment)
+    except GputimeError as error:
+        cause, _, fix = str(error).partition(". ")
+        return Check(name, False, f"{cause}, so HIP is not recorded. {untried}.", fix)
+    if _KFD.exists() and not os.access(_KFD, os.R_OK | os.W_OK):
+        return Check(
+            name,
+            False,
+            f"You may not open {_KFD}. {untried}.",
+            "Have your account added to the group render.",
+        )
+    names = ", ".join(gpu.device.name for gpu in gpus.values())
+    return Check(
+        name, True, f"{tool} records {names}. {untried}: compare a first result with rocprofv3's own."
+    )
+
+
 def _folder() -> Check:
     if os.access(".", os.W_OK | os.X_OK):
         return Check("this folder", True, "Captures can be saved here.")
@@ -157,4 +185,4 @@ def run_checks(environment: Mapping[str, str]) -> list[Check]:
             *_api_checks("opencl", "OpenCL", environment),
             _armed(environment),
         ]
-    return [*checks, _nvml(), _cpu_cycles(), _folder()]
+    return [*checks, _nvml(), _amd(environment), _cpu_cycles(), _folder()]

@@ -23,17 +23,46 @@ def get_ready() -> None:
     _connected.append(parquet.connect())
 
 
+def _sealed_in(streams: Path) -> list[Path]:
+    others = (folder.CODE, folder.ROCPROF)
+    return [path for path in sorted(streams.glob("[!.]*")) if path.is_dir() and path.name not in others]
+
+
+def _seal_in_place(database: duckdb.DuckDBPyConnection, streams: Path, recording: Recording) -> None:
+    seal.seal_in_place(database, streams, recording)
+    if (streams / folder.ROCPROF).is_dir() and not seal.unsealed(streams):
+        from gputime.rocprof import captures
+
+        captures.seal_in_place(streams, recording, _sealed_in(streams))
+
+
 def _store(
     database: duckdb.DuckDBPyConnection, streams: Path, recording: Recording, scratch: Callable[[], Path]
 ) -> Store:
-    sealed = [path for path in sorted(streams.glob("[!.]*")) if path.is_dir() and path.name != folder.CODE]
+    sealed = _sealed_in(streams)
     if waiting := seal.unsealed(streams):
         parent = scratch()
         sealed += [seal.seal(database, path, parent, recording) for path in waiting]
+    if (streams / folder.ROCPROF).is_dir():
+        from gputime.rocprof.captures import seal_recorded
+
+        sealed = seal_recorded(streams, recording, sealed, scratch())
     if missing := set(recording.streams) - {path.name for path in sealed}:
         raise ValueError(f"{min(missing)} is missing")
     older = folder.version_of(streams.parent) != FORMAT_VERSION
     return Store(database, recording, sealed, streams / folder.CODE, older)
+
+
+def _as_a_capture(path: Path, scratch: Callable[[], Path]) -> Path:
+    """The files of AMD's profilers are converted each time."""
+    if (path / folder.MANIFEST).exists():
+        return path
+    from gputime.rocprof import captures, finding
+
+    if not finding.is_readable(path):
+        return path
+    captures.import_files([path], capture := scratch())
+    return capture
 
 
 def _runs(capture: Path, just_recorded: Sequence[Recording]) -> list[tuple[Path, Recording]]:
@@ -51,14 +80,14 @@ def open_store(capture: Path, just_recorded: Sequence[Recording], scratch: Calla
 
     `scratch` makes a temporary folder that outlasts the store.
     """
-    runs, stores = _runs(capture, just_recorded), list[Store]()
+    runs, stores = _runs(_as_a_capture(capture, scratch), just_recorded), list[Store]()
     database = _connected.pop() if _connected else parquet.connect()
     for streams, recording in runs:
         if stores:  # each later run has a schema of its own
             database = database.cursor()
             database.execute(f"CREATE SCHEMA {recording.depth}; USE {recording.depth}")
         if just_recorded:
-            seal.seal_in_place(database, streams, recording)
+            _seal_in_place(database, streams, recording)
         stores.append(_store(database, streams, recording, scratch))
         if just_recorded and stores[-1].code.is_dir() and not seal.unsealed(streams):
             from gputime.record.seal.code import keep_code

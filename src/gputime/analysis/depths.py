@@ -47,6 +47,8 @@ def _explain(summary: Summary, run: Store) -> None:
 
     def reason_for(kernel: Kernel) -> str:
         symbol = kernel.mangled_name
+        if recording.imported:
+            return "The files have no counters for it."
         if depth != COUNTERS and symbol in of_opencl:
             return f"--{depth} is for CUDA kernels. For OpenCL there is --counters."
         if recording.kernel and not matches(re.compile(recording.kernel), symbol):
@@ -61,7 +63,7 @@ def _explain(summary: Summary, run: Store) -> None:
                 if (kernel.median_ns or 0) < _SURE_NS_A_CYCLE * (recording.sample_cycles or 0)
                 else _UNSAMPLED
             )
-        return GRAPH if symbol in from_graphs else _UNCHOSEN
+        return GRAPH if symbol in from_graphs and recording.start_boottime_ns is None else _UNCHOSEN
 
     for kernel in left:
         kernel.unmeasured = reason_for(kernel) + (f" (--{depth})" if recording.depths else "")

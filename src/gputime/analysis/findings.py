@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from gputime import units
 from gputime.analysis.failures import failure_findings
 from gputime.analysis.idle import Cause
-from gputime.analysis.results import Finding, Summary
+from gputime.analysis.results import Finding, Shape, Summary
 from gputime.capture.store import Store
 
 MOST_FINDINGS = 3
@@ -48,7 +48,11 @@ def _idle(summary: Summary, blame: Blame, has_callers: bool) -> Weighed:
                 f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch; "
                 f"the longest gap, {units.duration(device.longest_gap_ns)}, began at "
                 f"{units.duration(device.longest_gap_start_ns or 0)}. "
-                + ("See gputime report --by idle." if has_callers else "Add --callers for the line.")
+                + (
+                    "See gputime report --by idle."
+                    if has_callers or device.arch or summary.imported
+                    else "Add --callers for the line."
+                )
             )
             evidence = {
                 name: getattr(device, name)
@@ -81,6 +85,12 @@ def _launch_bound(summary: Summary) -> Weighed:
         )
 
 
+def _words(summary: Summary, shape: Shape) -> tuple[str, str]:
+    """The vendor's for its cores, and its compiler's option that lists a kernel's resources."""
+    is_amds = any(device.arch and device.key == shape.device for device in summary.devices)
+    return ("CUs", "-Rpass-analysis=kernel-resource-usage") if is_amds else ("SMs", "nvcc -Xptxas -v")
+
+
 def _small_grids(summary: Summary) -> Weighed:
     notable_ns = _NOTABLE_SHARE * _kernel_ns(summary)
     sms = {device.key: device.sm_count or 0 for device in summary.devices}
@@ -97,7 +107,8 @@ def _small_grids(summary: Summary) -> Weighed:
         if small and gpu_ns >= notable_ns:
             blocks, sm_count = math.prod(small[0].grid or []), sms[small[0].device]
             message = (
-                f"{kernel.name} has {units.count(blocks, 'block')} for {sm_count} SMs, so it leaves "
+                f"{kernel.name} has {units.count(blocks, 'block')} for {sm_count} "
+                f"{_words(summary, small[0])[0]}, so it leaves "
                 f"{units.percent(1 - blocks / sm_count)} "
                 f"of them unused for {units.duration(small[0].gpu_ns or 0)}. Split its work into more blocks."
             )
@@ -141,8 +152,8 @@ def _local_memory(summary: Summary) -> Weighed:
         ):
             message = (
                 f"{kernel.name} keeps {local_bytes:,} bytes a thread in slow local memory: spilled "
-                "registers, or an array indexed at "
-                "run time. nvcc -Xptxas -v says which."
+                "registers, or an array indexed at run time. "
+                f"{_words(summary, kernel.shapes[0])[1]} says which."
             )
             yield (
                 kernel.gpu_ns,

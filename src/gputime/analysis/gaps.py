@@ -38,7 +38,7 @@ def _gaps_of_run(store: Store) -> list[str]:
     if empty := [short_name(demangled(symbol)) for symbol, reason in reasons if reason == NO_COUNTS]:
         gaps.append(f"No counts came back for launches of {units.some(empty)}. A newer driver may help.")
     gaps += [reason for _, reason in reasons if reason == LOST_SAMPLES]
-    if recording.wall_ns is None:
+    if recording.wall_ns is None and not recording.imported:
         gaps.append(
             "gputime did not see the program end: one of the two was killed, or it is still running. Wall "
             "time is up to the last record."

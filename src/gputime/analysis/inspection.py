@@ -8,35 +8,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from gputime.analysis.amd_inspection import inspected_in
+from gputime.analysis.inspected import Inspected
 from gputime.analysis.listings import Listing
 from gputime.analysis.names import short_names
 from gputime.vendors.elf import Elf
+from gputime.vendors.image import Image
 from gputime.vendors.nvidia.architectures import occupancy_by_block
 from gputime.vendors.nvidia.code import cubin, ptx, sass
 from gputime.vendors.nvidia.code.binary import Binary, binary_of
-from gputime.vendors.nvidia.code.images import Image
 from gputime.vendors.nvidia.code.opcodes import OpcodeCounter, classes_of, padding_of
 from gputime.vendors.symbols import demangled, matches
-
-
-@dataclass
-class Inspected:
-    """These fields are the keys of `inspect --format json`. PTX has no resources yet."""
-
-    name: str
-    full_name: str
-    mangled_name: str
-    arch: str
-    is_kernel: bool
-    registers: int | None = None
-    shared_bytes: int | None = None
-    constant_bytes: int | None = None
-    local_bytes: int | None = None
-    occupancy: dict[int, float] | None = None  # by the threads of a block
-    instructions: int | None = None  # without the padding
-    padding: int | None = None
-    classes: dict[str, int] | None = None
-    opcodes: dict[str, int] | None = None  # with it
 
 
 @dataclass
@@ -45,6 +27,10 @@ class _Found:
     keys: NDArray[Any] | None = None  # far smaller than the opcodes that they become
     listing: Listing | None = None
     ptx: str | None = None
+
+
+def _rank_of(arch: str) -> tuple[bool, int, str]:
+    return arch.startswith("compute"), len(arch) if arch.startswith("gfx") else sass.sm_of(arch), arch
 
 
 @dataclass
@@ -63,6 +49,12 @@ class Inspection:
         self.archs[image.arch] += 1
         if not self.wants_arch(image.arch) or image.arch.startswith("lto"):
             return None
+        if image.arch.startswith("gfx"):
+            listed = Binary([]) if self.pattern else None
+            self.found += [
+                _Found(known, listing=listing) for known, listing in inspected_in(image, self._wants, listed)
+            ]
+            return listed
         content = image.content()
         if image.arch.startswith("compute"):
             self._add_ptx(image.arch, ptx.functions_of(content))
@@ -121,9 +113,7 @@ class Inspection:
     def finish(self) -> list[str]:
         """Gives the architectures whose SASS cannot be read."""
         self._counter.name_keys()
-        self.found.sort(
-            key=lambda one: (one.known.arch.startswith("compute"), sass.sm_of(one.known.arch), one.known.arch)
-        )
+        self.found.sort(key=lambda one: _rank_of(one.known.arch))
         full_names = {symbol: demangled(symbol) for symbol in {one.known.mangled_name for one in self.found}}
         names = short_names(set(full_names.values()))
         for one in self.found:

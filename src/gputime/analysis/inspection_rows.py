@@ -6,8 +6,9 @@ from typing import Any
 
 import duckdb
 
-from gputime.analysis.inspection import Inspected, Inspection
-from gputime.analysis.tables import table_from
+from gputime.analysis.inspected import Inspected
+from gputime.analysis.inspection import Inspection
+from gputime.capture.tables import table_from
 
 _BATCH_ROWS = 128
 _SQL_TYPES = {str: "VARCHAR", bool: "BOOLEAN", float: "DOUBLE"}
@@ -32,7 +33,7 @@ def inspection_rows(database: duckdb.DuckDBPyConnection, inspection: Inspection)
     examples: list[dict[str, Any]] = [{}, {}, {}, {}]
     for one, _, _ in inspection.results():
         for seen, group in zip(examples, _groups(one), strict=True):
-            seen.update(group)
+            seen |= {name: value for name, value in group.items() if value is not None or name not in seen}
     types = {name: _SQL_TYPES.get(type(value), "BIGINT") for seen in examples for name, value in seen.items()}
 
     def batches() -> Iterator[dict[str, list[Any]]]:

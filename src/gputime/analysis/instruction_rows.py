@@ -7,8 +7,9 @@ from typing import Any
 import duckdb
 
 from gputime.analysis.listings import ALL, Listing
-from gputime.analysis.tables import table_from
 from gputime.capture.parquet import identifier
+from gputime.capture.tables import table_from
+from gputime.vendors.amd import disassembly
 from gputime.vendors.nvidia.code import sass
 from gputime.vendors.nvidia.code.opcodes import class_of
 from gputime.vendors.nvidia.tallies import COUNTS, STALL
@@ -77,9 +78,9 @@ def described(listing: Listing) -> dict[str, Sequence[Any]]:
     frames, ptx = ([listing.frames(at, ptx) for at in range(length)] for ptx in (False, True))
     opcodes = [sass.mnemonic(text) for text in listing.texts]
     return {
-        "address": list(range(0, length * sass.INSTRUCTION_BYTES, sass.INSTRUCTION_BYTES)),
+        "address": list(map(listing.address, range(length))),
         "opcode": opcodes,
-        "class": list(map(class_of, opcodes)),
+        "class": list(map(disassembly.class_of if listing.addresses else class_of, opcodes)),
         "sass": listing.texts,
         "file": [one[0].file if one else None for one in frames],
         "line": [one[0].line if one else None for one in frames],

@@ -1,6 +1,5 @@
 """The kernel table: statistics by kernel, and by launch shape within each."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,7 +8,8 @@ from gputime.analysis.names import short_names
 from gputime.analysis.results import Kernel, Shape
 from gputime.capture.store import Store
 from gputime.errors import GputimeError, compiled
-from gputime.vendors.nvidia.occupancy import Demand, advice
+from gputime.vendors.demand import Demand
+from gputime.vendors.occupancy import advice
 
 # A kernel whose grid follows its input has a shape for each size. `query` has them all.
 MOST_SHAPES = 100
@@ -35,7 +35,7 @@ _BY_SHAPE = f"""
     SELECT *, count(*) OVER (PARTITION BY mangled_name) FROM (
         SELECT mangled_name, device, [grid_x, grid_y, grid_z], [block_x, block_y, block_z],
                [threads_x, threads_y, threads_z], registers, static_shared_bytes + dynamic_shared_bytes,
-               local_bytes, occupancy, occupancy_limiter,
+               local_bytes, occupancy, occupancy_limiter, scalar_registers,
                sum(calls) AS launches, sum(gpu_ns) AS total_ns, min(shared_config_bytes)
         FROM (SELECT process, shape, count(*) AS calls, sum(gpu_ns) AS gpu_ns FROM launches GROUP BY ALL)
         JOIN numbered USING (process, shape) GROUP BY ALL
@@ -62,7 +62,7 @@ def _shapes_by_kernel(store: Store) -> dict[str, _Shapes]:
         if not shapes.listed and shape.occupancy_limiter:
             key = (
                 device,
-                Demand(math.prod(block), shape.registers or 0, shape.shared_bytes or 0, config_bytes or 0),
+                shape.demand(config_bytes or 0),
             )
             if key not in advised:
                 advised[key] = advice(store.devices[device].limits, key[1])
@@ -95,6 +95,7 @@ def kernels_of(store: Store) -> list[Kernel]:
                 p95_ns=p95_ns,
                 max_ns=max_ns,
                 registers=main.registers,
+                scalar_registers=main.scalar_registers,
                 shared_bytes=main.shared_bytes,
                 local_bytes=main.local_bytes,
                 occupancy=main.occupancy,

@@ -14,11 +14,12 @@ from gputime.vendors.nvidia.code import sass
 from gputime.vendors.nvidia.code.binary import Binary
 from gputime.vendors.nvidia.code.cubin import Function
 from gputime.vendors.nvidia.code.lines import Frame, Frames
+from gputime.vendors.nvidia.code.opcodes import padding_of
 
 Counts = NDArray[np.int64]
 # Marks a count as being for all of a kernel's launches: each shape's measured ones stand for the rest.
 ALL = "_all_launches"
-_LIBRARY = re.compile(r"/(cuda[^/]*|nvidia|usr|hpc_sdk|cupy)/(.*/)?include/|/triton/language/")
+_LIBRARY = re.compile(r"/(cuda[^/]*|rocm[^/]*|nvidia|usr|hpc_sdk|cupy)/(.*/)?include/|/triton/language/")
 
 
 def is_library(file: str) -> bool:
@@ -34,10 +35,18 @@ class Listing:
     cubin: int | None = None
     counts: dict[str, Counts] = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)  # see add_texts
+    addresses: Sequence[int] = ()  # where instructions differ in length, as AMD's do
 
     def __len__(self) -> int:
         kept = len(self.function.code) // sass.INSTRUCTION_BYTES if self.function else 0
-        return max([kept, *map(len, self.counts.values())])
+        return max([kept, len(self.addresses), *map(len, self.counts.values())])
+
+    @property
+    def padding(self) -> int:
+        return padding_of(self.function.code) if self.function else 0
+
+    def address(self, position: int) -> int:
+        return self.addresses[position] if self.addresses else position * sass.INSTRUCTION_BYTES
 
     def total(self, name: str) -> int:
         return int(self.counts[name].sum()) if name in self.counts else 0
@@ -45,7 +54,7 @@ class Listing:
     def frames(self, position: int, ptx: bool = False) -> Frames:
         """The innermost first."""
         table = (self.function.ptx_lines if ptx else self.function.lines) if self.function else []
-        after = bisect.bisect_right(table, position * sass.INSTRUCTION_BYTES, key=lambda row: row[0])
+        after = bisect.bisect_right(table, self.address(position), key=lambda row: row[0])
         return table[after - 1][1] if after else ()
 
     def own_frame(self, position: int) -> Frame | None:

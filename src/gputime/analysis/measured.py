@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
+from gputime import units
+from gputime.analysis.names import short_name
 from gputime.analysis.results import Kernel, Summary
 from gputime.analysis.verdicts import verdict_of
-from gputime.capture.schema import COUNTERS
+from gputime.capture.schema import COUNTERS, Process
 from gputime.capture.store import Store
 from gputime.vendors.nvidia.metrics import DEFAULT
 
@@ -35,6 +37,32 @@ def _add_means(store: Store, kernels: list[Kernel], order: list[str]) -> None:
             shape.metrics, shape.measured_launches = means[key], launches[key]
 
 
+def _is_amds(process: Process) -> bool:
+    return any("gfx" in device.limits for device in process.devices)
+
+
+def _add_caveats(summary: Summary, store: Store, counted: set[str]) -> None:
+    ours = [name for name in summary.metrics if any(name in one.own_formulas for one in store.processes)]
+    summary.provenance |= {
+        f"metrics.{name}": "estimated" for one in store.processes for name in one.own_formulas
+    }
+    if ours := [name for name in ours if name in counted]:
+        summary.warnings.append(
+            f"AMD has no formula on this GPU for {', '.join(ours)}: gputime uses its own."
+        )
+    summary.warnings += [remark for remark in store.remarks if remark not in summary.warnings]
+    names = (
+        dict(store.rows("SELECT DISTINCT mangled_name, full_name FROM shapes"))
+        if store.recording.imported
+        else {}
+    )
+    if untraced := names.keys() - {kernel.mangled_name for kernel in summary.kernels}:
+        listed = units.some(sorted(short_name(names[symbol]) for symbol in untraced))
+        summary.warnings.append(
+            f"The trace lacks {listed}. To see their counters, report on that file alone."
+        )
+
+
 def add_measurements(summary: Summary, store: Store) -> None:
     asked, kernels = store.recording.metrics, summary.kernels
     summary.metrics, summary.passes = asked, max((process.passes for process in store.processes), default=0)
@@ -46,11 +74,12 @@ def add_measurements(summary: Summary, store: Store) -> None:
 
     counted = {name for kernel in kernels for name in kernel.metrics}
     if counted:
-        apis = {process.api for process in store.processes if process.passes}
+        apis = {process.api for process in store.processes if process.passes and not _is_amds(process)}
         summary.provenance["metrics"] = "sampled" if "opencl" in apis else "measured"
     if counted and summary.depth == COUNTERS:
         summary.warnings.append(RAN_ALONE)
         summary.provenance |= dict.fromkeys(("gpu_ns", "gpu_busy_ns", "overlap"), "estimated")
+    _add_caveats(summary, store, counted)
     implausible = sorted({name for process in store.processes for name in process.implausible})
     if implausible:
         summary.warnings.append(

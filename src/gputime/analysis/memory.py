@@ -45,7 +45,7 @@ def memory_of(store: Store) -> tuple[Memory, dict[str | None, int]]:
         for process in processes
         if process.finished and not process.dropped and not process.failures and not store.recording.ran_on
     }
-    if not whole:
+    if not whole or store.lacks("allocations"):
         return Memory(pinned_bytes, None, None, None, [], store.recording.block), peaks
     left = [(whole[key].memory_pool, count, size) for key, count, size in store.rows(_LEFT) if key in whole]
     memory = Memory(

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 _SHORT_ARGUMENTS = 24
+_CAST = re.compile(r"\(\w+\)(?=-?\d)")
 _NAMESPACE = re.compile(r"\b\w+::")
 # Words that many template arguments have, and that say nothing about what a kernel does.
 _FILLER = re.compile(
@@ -29,7 +30,7 @@ def _parts(full_name: str) -> tuple[str, str, str]:
     """The bare name, the template arguments and the parameters, each without namespaces."""
     text = _NAMESPACE.sub("", full_name.replace("(anonymous namespace)::", ""))
     head, parameters = text[: (cut := _opening(text, "()"))], text[cut:]
-    name, arguments = head[: (cut := _opening(head, "<>"))], head[cut:]
+    name, arguments = head[: (cut := _opening(head, "<>"))], _CAST.sub("", head[cut:])
     bare = re.split(r"::| ", name)[-1] if parameters else ""
     return (bare, arguments, parameters) if bare else (full_name, "", "")
 

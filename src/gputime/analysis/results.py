@@ -1,11 +1,13 @@
 """What a summary holds. These fields are the keys of `report --format json`; docs/report.md explains them."""
 
 import dataclasses
+import math
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
 from gputime.capture.schema import COUNTERS, INSTRUCTIONS, Error
+from gputime.vendors.demand import Demand
 
 SCHEMA = 1
 
@@ -21,10 +23,17 @@ class Shape:
     local_bytes: int | None
     occupancy: float | None
     occupancy_limiter: str | None
+    scalar_registers: int | None
     calls: int
     gpu_ns: int | None
     metrics: dict[str, float] = field(default_factory=dict)
     measured_launches: int = 0
+
+    def demand(self, shared_config_bytes: int = 0) -> Demand:
+        threads, registers = math.prod(self.block or ()), self.registers or 0
+        return Demand(
+            threads, registers, self.shared_bytes or 0, shared_config_bytes, self.scalar_registers or 0
+        )
 
 
 @dataclass
@@ -83,6 +92,7 @@ class Kernel:
     max_ns: int | None
     # Of the shape that took most time.
     registers: int | None
+    scalar_registers: int | None
     shared_bytes: int | None
     local_bytes: int | None
     occupancy: float | None
@@ -126,7 +136,7 @@ class Hotspot:
 class Copies:
     direction: str
     calls: int
-    bytes: int
+    bytes: int | None
     gpu_ns: int
     cpu_ns: int | None
     bytes_per_s: float | None
@@ -173,7 +183,7 @@ class Activity:
 
 @dataclass
 class Samples:
-    """From NVML, for the whole device: other programs on it count too."""
+    """From the driver, for the whole device: other programs on it count too."""
 
     count: int
     mean_utilisation: float | None
@@ -191,9 +201,10 @@ class Device:
     uuid: str | None
     host: str
     kind: str
+    arch: str | None  # of an AMD GPU
     sm_count: int | None
     memory_bytes: int | None
-    peak_bytes: int
+    peak_bytes: int | None
     samples: Samples | None
     busy_ns: int | None
 
@@ -269,6 +280,7 @@ class Summary:
     dropped: int
     warnings: list[str]
     ran_on: bool
+    imported: bool
     depth: str
     depths: list[str]
     totals: Totals

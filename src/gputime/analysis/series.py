@@ -14,7 +14,7 @@ from gputime.capture.store import Store
 from gputime.capture.stretches import Times
 
 _BUSY_STEPS = 2000
-# A reading of NVML stands until the next, for at most this long.
+# A reading of the driver stands until the next, for at most this long.
 READING_NS = 300_000_000
 
 
@@ -46,8 +46,8 @@ _SAMPLED = {
         Measure("DRAM write", "bytes/s", "sampled"): "dram_write_bytes * 1e9 / nullif(end_ns - start_ns, 0)",
     },
     f"(SELECT *, time_ns AS start_ns, time_ns + {READING_NS} AS end_ns FROM samples)": {
-        Measure("NVML utilisation", "fraction", "sampled"): "utilisation",
-        Measure("NVML memory", "bytes", "sampled", True): "memory_bytes",
+        Measure("Driver's utilisation", "fraction", "sampled"): "utilisation",
+        Measure("Driver's memory", "bytes", "sampled", True): "memory_bytes",
         Measure("Power", "W", "sampled"): "power_w",
         Measure("SM clock", "MHz", "sampled"): "sm_clock_mhz",
     },

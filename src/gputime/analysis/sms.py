@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 
 from gputime.analysis.results import Summary
-from gputime.analysis.tables import table_from
+from gputime.capture.tables import table_from
 from gputime.errors import GputimeError
 
 _METRICS = {

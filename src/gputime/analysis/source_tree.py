@@ -9,7 +9,6 @@ from gputime.analysis.listings import Counts, Listing
 from gputime.analysis.waste import LANES
 from gputime.errors import GputimeError
 from gputime.vendors.nvidia.code.lines import Frame
-from gputime.vendors.nvidia.code.opcodes import padding_of
 
 _DIFFERENCES = {
     "idle_lanes": ("lanes", "thread"),
@@ -29,7 +28,7 @@ class Line:
 def tree_of(listing: Listing, by: str) -> Line:
     """By "line" or by "ptx"; by "instruction" it is flat. The root has what no line claims."""
     root = Line(None)
-    for position in range(len(listing) - (padding_of(listing.function.code) if listing.function else 0)):
+    for position in range(len(listing) - listing.padding):
         line = root
         for frame in () if by == "instruction" else reversed(listing.frames(position, by == "ptx")):
             line.all.append(position)

@@ -18,6 +18,7 @@ from gputime.analysis.sampled import CounterSamples
 from gputime.analysis.span import Span
 from gputime.capture.schema import COUNTERS, CpuCycles, Error
 from gputime.capture.store import Store
+from gputime.vendors.amd.chips import arch_of
 
 _COPIES = """
     SELECT direction, count(*), sum(bytes), sum(gpu_ns) AS total_ns, sum(cpu_ns),
@@ -34,6 +35,9 @@ _SAMPLES = """
            max(memory_clock_mhz), avg(power_w), max(power_w)
     FROM samples WHERE time_ns BETWEEN $first_ns AND $last_ns GROUP BY device
 """
+_NO_DYNAMIC_LDS = (
+    "rocprofv3's CSV has no dynamic LDS, so a kernel that uses it has less occupancy than shown."
+)
 _NEVER_ON = (
     "The recording never began: the program ended before --delay had passed, or did not call "
     "cudaProfilerStart."
@@ -69,7 +73,7 @@ def _provenance(store: Store) -> dict[str, str]:
         "kernels.cpu_ns": "derived"
         if any(process.shares_calls for process in store.processes)
         else "measured",
-        "occupancy": "derived",
+        "occupancy": "estimated" if store.lacks("dynamic shared") else "derived",
         "overlap": "derived",
         "samples": "sampled",
     }
@@ -96,9 +100,10 @@ def _devices(
             uuid=device.uuid,
             host=store.recording.host,
             kind=device.kind,
+            arch=arch_of(device.limits),
             sm_count=device.limits.get("sm_count"),
             memory_bytes=device.memory_bytes or None,
-            peak_bytes=peaks.get(key, 0),
+            peak_bytes=None if store.lacks("allocations") else peaks.get(key, 0),
             samples=readings.get(key),
             busy_ns=None,
         )
@@ -158,6 +163,7 @@ def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
         + [_NEVER_ON] * (span.total_ns == 0 and not store.stretch)
         + no_gpu,
         ran_on=recording.ran_on,
+        imported=recording.imported,
         depth=recording.depth,
         depths=list(store.runs),
         totals=results.Totals(
@@ -168,12 +174,12 @@ def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
             else None,
             cpu_ns=cpu_ns,
             gpu_busy_ns=sum(device.busy_ns or 0 for device in devices) if timed else None,
-            peak_device_bytes=None if unknown else sum(peaks.values()),
+            peak_device_bytes=None if unknown or store.lacks("allocations") else sum(peaks.values()),
             gpu_ns=gpu_ns if recording.timed else None,
             launches=sum(kernel.calls for kernel in kernels),
             wait_ns=sum(wait.cpu_ns for wait in waits),
         ),
-        overlap=overlap_of(store, list(works.values()), span) if timed else None,
+        overlap=overlap_of(store, list(works.values()), span) if timed and not store.lacks("calls") else None,
         devices=devices,
         processes=[
             results.Process(recording.host, pid)
@@ -187,6 +193,12 @@ def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
         errors=_errors(store),
         ranges=ranges_of(store, span) if store.has("scopes") else [],
     )
+    if (
+        store.lacks("dynamic shared")
+        and any(kernel.occupancy for kernel in kernels)
+        and summary.depth != COUNTERS
+    ):
+        summary.warnings.append(_NO_DYNAMIC_LDS)
     summary.warnings += sampling_warnings(summary.timed_devices, recording, span.is_whole)
     add_cycles(summary, cpu_cycles)
     add_depths(summary, store)

@@ -36,9 +36,8 @@ class Capture:
         self.path = path
         try:
             with blamed_on(path):
-                fresh = [
-                    read_recording(run / folder.RECORDING) for run in folder.recording_folders(path) if is_new
-                ]
+                runs = folder.recording_folders(path) if is_new else []
+                fresh = [read_recording(run / folder.RECORDING) for run in runs]
                 self._store: Store = open_store(path, fresh, temporary_folder)
         except OSError as error:
             raise GputimeError(f"{error.filename or path}: {error.strerror}.") from error

@@ -16,6 +16,7 @@ RECORDING = "recording.json"
 PROCESS = "process.json"
 _FILES = "files.json"
 CODE = "code"
+ROCPROF = "rocprofv3"  # its own files, until they are sealed
 SUFFIX = ".gputime"
 
 
@@ -76,7 +77,7 @@ def recording_folders(capture: Path) -> list[Path]:
     if version is None:
         raise GputimeError(
             f"{capture} is not a capture: it has no readable {MANIFEST}. Give the folder that gputime "
-            f"saved, NAME{SUFFIX}."
+            f"saved, NAME{SUFFIX}, or the output of rocprofv3 or rocprofiler-compute."
         )
     if version > FORMAT_VERSION:
         raise GputimeError(

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 SUFFIX = ".stream"
-# The streams of the two samplers and of a process's ranges. The others are named for their API.
-NVML, PM, RANGES = "nvml", "pm", "ranges"
+# The streams of the samplers and of a process's ranges. The others are named for their API.
+NVML, AMDGPU, PM, RANGES = "nvml", "amdgpu", "pm", "ranges"
 APIS = ("cuda", "opencl")
 MAGIC = b"gputime1"
 # The magic, the status (dropped, write errno, finished), and the length of the layout that follows.
@@ -27,7 +27,7 @@ def pid_of(stream: Path) -> int:
 
 
 def is_of_a_sampler(stream: Path) -> bool:
-    return kind_of(stream) in (NVML, PM)
+    return kind_of(stream) in (NVML, AMDGPU, PM)
 
 
 def is_finished(stream: Path) -> bool:

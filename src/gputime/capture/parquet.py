@@ -124,13 +124,33 @@ class TableWriter:
             selected.append(f'{value}::{sql_type.rstrip("?")} AS "{name}"')
         if len(next(iter(arrays.values()))) == 0:
             return
-        path = self._folder / f"{table}-{next(self._parts[table]):04}.parquet"
         query = f"SELECT {', '.join(selected)}, {quoted(self._process)} AS process FROM batch"
         self._wait()
-        self._writing = self._thread.submit(self._copy, query, arrays, texts, path)
+        self._writing = self._thread.submit(self._copy, query, arrays, texts, self._next_file(table))
+
+    def write_query(self, table: str, query: str) -> None:
+        """The same for the rows of a query."""
+        self._wait()
+        rows = self._database.sql(query)
+        if rows.limit(1).fetchall():
+            selected = ", ".join(
+                f'{identifier(name) if name in rows.columns else "NULL"}::{sql_type.rstrip("?")} AS "{name}"'
+                for name, sql_type in TABLES[table].items()
+            )
+            self._save(
+                f"SELECT {selected}, {quoted(self._process)} AS process FROM ({query})",
+                {},
+                self._next_file(table),
+            )
+
+    def _next_file(self, table: str) -> Path:
+        return self._folder / f"{table}-{next(self._parts[table]):04}.parquet"
+
+    def _save(self, query: str, texts: object, path: Path) -> None:
+        self._database.execute(f"COPY ({query}) TO {quoted_path(path)} ({_OPTIONS})", texts)
+        path.chmod(0o600)
 
     def _copy(self, query: str, arrays: object, texts: object, path: Path) -> None:
         self._database.register("batch", arrays)
-        self._database.execute(f"COPY ({query}) TO {quoted_path(path)} ({_OPTIONS})", texts)
+        self._save(query, texts, path)
         self._database.unregister("batch")
-        path.chmod(0o600)

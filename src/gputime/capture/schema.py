@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # In the order of their runs. The first that a capture has gives its times and totals.
 DEFAULT, HOTSPOTS, COUNTERS, INSTRUCTIONS = DEPTHS = ("default", "hotspots", "counters", "instructions")
 
@@ -25,6 +25,7 @@ TABLES: dict[str, dict[str, str]] = {
         "device": "VARCHAR",
         **{f"{part}_{axis}": "BIGINT?" for part in ("grid", "block", "threads") for axis in "xyz"},
         "registers": "INTEGER?",
+        "scalar_registers": "INTEGER?",
         "static_shared_bytes": "INTEGER?",
         "dynamic_shared_bytes": "INTEGER?",
         "shared_config_bytes": "INTEGER?",
@@ -38,7 +39,7 @@ TABLES: dict[str, dict[str, str]] = {
         "gpu_ns": "BIGINT",
         "cpu_ns": "BIGINT?",
         "direction": "VARCHAR",
-        "bytes": "BIGINT",
+        "bytes": "BIGINT?",
         "host_memory": "VARCHAR?",
         "device": "VARCHAR",
         "stream": "BIGINT",
@@ -52,7 +53,7 @@ TABLES: dict[str, dict[str, str]] = {
         "cpu_ns": "BIGINT",
         "name": "VARCHAR",
         "kind": "VARCHAR",
-        "result": "INTEGER",
+        "result": "INTEGER?",
         "thread": "BIGINT",
         "call": "BIGINT",
         **_ORIGIN,
@@ -157,6 +158,10 @@ class Recording:
     block: bool = False  # whether it is of a `with gputime.profile()`, and not of a whole program
     ran_on: bool = False  # whether --duration ended it
     log_config: list[str] | None = None  # the options of the log, if one was written
+    imported: bool = False  # from another tool's files, which may not hold the program's start and end
+    # For sealing rocprofv3's files: the program's start on their clock, and the launches that count.
+    start_boottime_ns: int | None = None
+    counted_span: list[int] | None = None
 
     @property
     def timed(self) -> bool:
@@ -222,3 +227,7 @@ class Process:
     windows: list[list[int]] | None = None  # the starts and ends of its recording, unless that was always on
     windows_cpu_ns: int | None = None
     remarks: list[str] = field(default_factory=list)
+    untraced: list[str] = field(default_factory=list)  # of "allocations", "calls" and "dynamic shared"
+    own_formulas: list[str] = field(
+        default_factory=list
+    )  # AMD's metrics that AMD does not define for its GPU

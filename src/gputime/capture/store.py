@@ -41,7 +41,7 @@ def read_recording(path: Path) -> Recording:
     return Recording(**{**fields, "cpu_cycles": cycles and CpuCycles(**cycles)})
 
 
-def _read_process(path: Path) -> Process:
+def read_process(path: Path) -> Process:
     fields = folder.read_json(path)
     fields["devices"] = [Device(**device) for device in fields["devices"]]
     fields["errors"] = [Error(**error) for error in fields["errors"]]
@@ -69,7 +69,7 @@ class Store:
         self.stretch: tuple[int, int] | None = None  # the times that the tables have been narrowed to
         self._conditions: dict[str, list[str]] = {}
         self._files = [file for path in sealed for file in folder.listed_files(path)]
-        self.processes = [_read_process(file) for file in self._files if file.name == folder.PROCESS]
+        self.processes = [read_process(file) for file in self._files if file.name == folder.PROCESS]
         self.devices = {device.key: device for process in self.processes for device in process.devices}
         views = [f"CREATE VIEW {table} AS {self._view(table)}" for table in TABLES]
         alone = "(process, call) IN (SELECT process, call FROM measured)" if self.ran_alone else "false"
@@ -88,6 +88,9 @@ class Store:
     @property
     def has_code(self) -> bool:
         return bool(self.runs.keys() & {INSTRUCTIONS, HOTSPOTS})
+
+    def lacks(self, what: str) -> bool:
+        return any(what in process.untraced for process in self.processes)
 
     @property
     def remarks(self) -> list[str]:

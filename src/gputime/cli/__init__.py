@@ -94,7 +94,10 @@ def run_command(command: tuple[str, ...], **choices: Any) -> None:
 )
 @click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
 def report(**choices: Any) -> None:
-    """Show a capture: by default, the newest in this folder."""
+    """Show a capture: by default, the newest in this folder.
+
+    CAPTURE may also be the output of rocprofv3 or of rocprofiler-compute.
+    """
     from gputime.cli.report import show_report
 
     show_report(**choices)
@@ -138,12 +141,12 @@ def query(capture: Path, sql: str, form: str) -> None:
 @click.option(
     "--kernel", metavar="REGEX", help="Only kernels in whose name this is found, with their listing."
 )
-@click.option("--arch", metavar="ARCH", help="Only this, such as sm_90, or compute_90 for PTX.")
+@click.option("--arch", metavar="ARCH", help="Only this, such as sm_90, gfx90a, or compute_90 for PTX.")
 @click.option("--format", "form", type=_FORMATS, default="text")
 def inspect(binary: Path, kernel: str | None, arch: str | None, form: str) -> None:
     """Count the instructions and resources of a binary's kernels, with no GPU.
 
-    BINARY is an executable, a library, an object, a fatbin, a cubin, PTX or a capture.
+    BINARY is an executable, a library, an object, a fatbin, a cubin, PTX, an AMD code object or a capture.
     """
     from gputime.cli.inspect import show_inspection
 
@@ -152,7 +155,7 @@ def inspect(binary: Path, kernel: str | None, arch: str | None, form: str) -> No
 
 @gputime.command()
 @click.argument("pattern", required=False)
-@click.option("--chip", metavar="CHIP", help="Such as GH100. The default is this machine's.")
+@click.option("--chip", metavar="CHIP", help="Such as GH100 or gfx942. The default is this machine's.")
 def metrics(pattern: str | None, chip: str | None) -> None:
     """List and explain the names that --metrics takes."""
     from gputime.cli.metrics import show_metrics

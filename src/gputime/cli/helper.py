@@ -97,7 +97,8 @@ def _stand_apart() -> dict[str, str]:
 def _recorder_for_log(pid: int, asked: Asked, environment: Mapping[str, str]) -> Recorder:
     if len(asked.depths) > 1:
         raise GputimeError("Each depth runs the program anew, which needs gputime in front of it.")
-    return Recorder(_name_of(pid), environment, asked.each_run()[0], complain, _age_ns(pid))
+    options = dataclasses.replace(asked.each_run()[0], starts_program=False)
+    return Recorder(_name_of(pid), environment, options, complain, _age_ns(pid))
 
 
 def for_the_log(pid: int) -> None:
@@ -144,7 +145,7 @@ def for_a_block(pid: int, failure: str, words: Sequence[str]) -> None:
         asked = asked_in(words)
         if len(asked.depths) > 1:
             raise GputimeError("profile() takes one depth, as each needs a run of its own. Use gputime.run.")
-        options = dataclasses.replace(asked.each_run()[0], label="profile()")
+        options = dataclasses.replace(asked.each_run()[0], label="profile()", starts_program=False)
         recorder = Recorder("", environment, options, complain)
         recorder.recording.block = True
         recorder.recording.failures += [failure] * bool(failure)

@@ -12,20 +12,23 @@ from gputime.analysis.listings import add_texts
 from gputime.analysis.results import SCHEMA
 from gputime.cli.output import complain, destination, width_of
 from gputime.errors import GputimeError, compiled
+from gputime.vendors.amd import disassembly
+from gputime.vendors.binaries import images_of
 from gputime.vendors.elf import MAGIC, Damaged
 from gputime.vendors.nvidia.code import sass
 from gputime.vendors.nvidia.code.binary import read_binary
-from gputime.vendors.nvidia.code.images import images_of
 from gputime.views.inspection import inspection_lines
 
-_KINDS = "an executable, a library, an object, a fatbin, a cubin, PTX or a capture"
+_KINDS = "an executable, a library, an object, a fatbin, a cubin, PTX, an AMD code object or a capture"
 
 
 def _arch_filter(typed: str | None) -> Callable[[str], bool]:
     """sm_90 takes sm_90a too, and 90 or 9.0 takes both SASS and PTX."""
+    if amd := re.match(r"gfx[\w-]+", (typed or "").strip().lower()):
+        return lambda arch: arch == amd[0]
     found = re.fullmatch(r"(?:(sm|compute)[_-]?)?(\d{1,2})\.?(\d)([af]?)", (typed or "").strip().lower())
     if typed is not None and not found:
-        raise GputimeError(f"--arch is '{typed}'. Give it one such as sm_90, or compute_90 for PTX.")
+        raise GputimeError(f"--arch is '{typed}'. Give it one such as sm_90, gfx90a, or compute_90 for PTX.")
     pattern = rf"{found[1] or '[a-z]+'}_{found[2]}{found[3]}{found[4] or '[af]?'}" if found else ".*"
     return lambda arch: bool(re.fullmatch(pattern, arch))
 
@@ -113,8 +116,12 @@ def show_inspection(path: Path, pattern: str | None, arch: str | None, form: str
     unread = inspection.finish()
     if unread:
         complain(sass.REFUSED.format(units.some(unread, len(unread))))
+    amd = [one.known for one in inspection.found if one.known.arch.startswith("gfx")]
+    if refused := sorted({known.arch for known in amd if known.opcodes is None}):
+        complain(disassembly.REFUSED.format(", ".join(refused)))
     if form != "csv":
-        add_texts([one.listing for one in inspection.found if one.listing and one.known.arch not in unread])
+        listings = [one.listing for one in inspection.found if one.listing and one.known.arch not in unread]
+        add_texts([listing for listing in listings if not listing.texts])
     with destination(None) as out:
         if form == "text":
             out.writelines(f"{line}\n" for line in inspection_lines(inspection, width_of(out)))

@@ -1,6 +1,7 @@
 """Turns the options of `gputime run` into what a recorder needs, wherever they come from."""
 
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,8 +14,9 @@ from gputime.cli import run_command
 from gputime.cli.output import complain
 from gputime.errors import GputimeError, compiled
 from gputime.record.depth import FEW_LAUNCHES, Depth
-from gputime.record.environment import LOG_SWITCHES
+from gputime.record.environment import LOG_SWITCHES, counts_on_amd
 from gputime.record.recorder import Options
+from gputime.vendors.amd.driver import main_arch
 
 if TYPE_CHECKING:
     from gputime.log.request import LogRequest
@@ -55,11 +57,16 @@ class Asked:
 
 def _metrics_asked(typed: Sequence[str]) -> list[str]:
     from gputime.record.measuring import known_metrics
+    from gputime.vendors.amd import plan
 
-    names = [name if "__" in name else name.lower() for name in " ".join(typed).replace(",", " ").split()]
-    if not names:
+    if not (words := " ".join(typed).replace(",", " ").split()):
         raise GputimeError("--metrics is empty. To list the names: gputime metrics")
-    return known_metrics(names)
+    if counts_on_amd(os.environ):
+        return plan.resolved(words, main_arch() or "")
+    for word in filter(plan.is_amds, words):
+        plan.refuse_retired(word)
+        raise GputimeError(f"{word} is a counter of AMD GPUs, and none is in use here. See gputime metrics.")
+    return known_metrics([name if "__" in name else name.lower() for name in words])
 
 
 def _depths_asked(

@@ -8,16 +8,10 @@ from dataclasses import dataclass, field
 
 from gputime.capture.schema import COUNTERS, HOTSPOTS
 from gputime.errors import GputimeError
+from gputime.record.ranks import rank_in
 
 # Launches of each kernel and shape; under --counters, after its cold first one.
 FEW_LAUNCHES = 3
-_RANK_COUNTS = (
-    "OMPI_COMM_WORLD_SIZE",
-    "PMI_SIZE",
-    "MV2_COMM_WORLD_SIZE",
-    "SLURM_STEP_NUM_TASKS",
-    "WORLD_SIZE",
-)
 
 
 @dataclass
@@ -49,20 +43,19 @@ class Depth:
         return min(first, never), min(end, never)
 
 
-def input_position(environment: Mapping[str, str]) -> int | None:
-    """For a program that is to run several times: where its input file begins. Raises if it cannot."""
-    one_each = "Ask for one depth at a time"
-    if any(environment.get(name, "1") != "1" for name in _RANK_COUNTS):
-        raise GputimeError(
-            f"Each depth runs the program anew, which one rank of a job cannot do. {one_each}."
-        )
+def input_position(
+    environment: Mapping[str, str], part: str = "depth", fix: str = "Ask for one depth at a time"
+) -> int | None:
+    """For a program that is to run once for each part: where its input file begins. Raises if it cannot."""
+    if (rank := rank_in(environment)) and rank.size > 1:
+        raise GputimeError(f"Each {part} runs the program anew, which one rank of a job cannot do. {fix}.")
     try:
         mode = os.fstat(0).st_mode
     except OSError:
         return None
     if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
         raise GputimeError(
-            f"Each depth runs the program anew, and piped input can be read only once. {one_each}, or give "
-            "the input as < FILE or < /dev/null."
+            f"Each {part} runs the program anew, and piped input can be read only once. {fix}, or give the "
+            "input as < FILE or < /dev/null."
         )
     return os.lseek(0, 0, os.SEEK_CUR) if stat.S_ISREG(mode) else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gputime.native import native_file
+from gputime.vendors.amd.driver import main_arch
 from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
 
 INJECTION, NVTX = "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"
@@ -41,6 +42,11 @@ def cuda_missing(environment: Mapping[str, str]) -> str | None:
     if environment.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA has no GPU here: CUDA_VISIBLE_DEVICES hides them all."
     return None
+
+
+def counts_on_amd(environment: Mapping[str, str]) -> bool:
+    """Whether a depth is for AMD's GPUs. Where both vendors' are visible, it is for NVIDIA's."""
+    return cuda_missing(environment) is not None and main_arch() is not None
 
 
 def arming(environment: Mapping[str, str]) -> dict[str, str]:

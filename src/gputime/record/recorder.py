@@ -10,14 +10,24 @@ from typing import TYPE_CHECKING, Protocol
 
 from gputime.capture import framing
 from gputime.capture.schema import Recording
+from gputime.errors import GputimeError
 from gputime.record.depth import Depth
 from gputime.record.destination import Destination
-from gputime.record.environment import NVTX, cuda_missing, is_taken, of_recording, other_profiler
-from gputime.record.nvml_sampling import NvmlSampling
+from gputime.record.environment import (
+    NVTX,
+    counts_on_amd,
+    cuda_missing,
+    is_taken,
+    of_recording,
+    other_profiler,
+)
 from gputime.record.pm_sampling import PmSampling
+from gputime.record.readings import Readings
+from gputime.vendors.amd.driver import main_arch
 
 if TYPE_CHECKING:
     from gputime.log.request import LogRequest
+    from gputime.record.rocm import Rocm
 
 Say = Callable[[str], None]
 
@@ -36,6 +46,7 @@ class Options:
     duration_ns: int | None = None
     log: "LogRequest | None" = None
     log_only: bool = False  # whether the capture serves only to write the log
+    starts_program: bool = True  # whether the recorder does
 
 
 class _Companion(Protocol):
@@ -48,16 +59,37 @@ class _Companion(Protocol):
     def close(self) -> None: ...
 
 
+def _rocm(options: Options, recording: Recording, environment: Mapping[str, str]) -> "Rocm | None":
+    from gputime.record.rocm import Rocm
+
+    depth = options.depth if counts_on_amd(environment) else None
+    try:
+        if not options.starts_program:
+            raise GputimeError(
+                "rocprofv3 must start the program. Put gputime in front of it, or use gputime.run."
+            )
+        if options.start_paused or options.delay_ns or options.duration_ns:
+            raise GputimeError(
+                "rocprofv3 records only whole runs. Leave out --start-paused, --delay and --duration."
+            )
+        return Rocm(depth, recording, environment)
+    except GputimeError as error:
+        if depth:
+            raise
+        recording.warnings.append(f"On AMD GPUs, OpenCL is recorded but not HIP: {error}")
+        return None
+
+
 def _companions(
     options: Options, recording: Recording, environment: Mapping[str, str], say: Say
 ) -> list[_Companion]:
     companions: list[_Companion] = []
-    if depth := options.depth:
+    if (depth := options.depth) and not counts_on_amd(environment):
         from gputime.record.measuring import Measuring
 
         recording.depths = list(options.depths)
         companions.append(Measuring(depth, recording, environment, say))
-    elif options.sampling and not options.log_only and not other_profiler(environment):
+    elif not depth and options.sampling and not options.log_only and not other_profiler(environment):
         try:
             companions.append(PmSampling(recording, environment))
         except OSError as error:
@@ -65,7 +97,8 @@ def _companions(
                 f"No GPU counters: gputime cannot open a local socket ({error.strerror})."
             )
     if not options.log_only:
-        companions.append(NvmlSampling(recording))
+        companions.append(Readings(recording))
+        companions += [Readings(recording, framing.AMDGPU)] if main_arch() else []
     if options.log:
         from gputime.log.writer import LogWriter
 
@@ -81,21 +114,26 @@ class Recorder:
         # Arguments may hold secrets, so a capture has the program's name alone.
         name = os.fsencode(options.label or program).decode(errors="backslashreplace")
         self.recording = recording = Recording(
-            name, os.uname().nodename, 0, 0, cuda_missing=cuda_missing(environment), callers=options.callers
+            name,
+            os.uname().nodename,
+            0,
+            0,
+            cuda_missing=None if main_arch() else cuda_missing(environment),
+            callers=options.callers,
         )
         if reason := other_profiler(environment):
             recording.failures.append(reason)
         if is_taken(environment, NVTX):
             recording.warnings.append(f"NVTX ranges are not recorded, as another tool has {NVTX}. Unset it.")
-        self._companions, self._options, self._environment = (
-            _companions(options, recording, environment, say),
-            options,
-            environment,
-        )
+        self.rocm = _rocm(options, recording, environment) if main_arch() and not options.log_only else None
+        self._options, self._environment = options, environment
+        self._companions = [*_companions(options, recording, environment, say), *filter(None, [self.rocm])]
         recording.start_monotonic_ns, recording.start_realtime_ns = (
             time.monotonic_ns() - age_ns,
             time.time_ns() - age_ns,
         )
+        if self.rocm:
+            self.rocm.note_start()
         self._from_ns = recording.start_monotonic_ns + options.delay_ns
         self.until_ns = None if options.duration_ns is None else self._from_ns + options.duration_ns
         self.destination = Destination(

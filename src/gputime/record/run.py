@@ -60,7 +60,12 @@ def recorded(
     recorder = Recorder(command[0], environment, options, say)
     with recorder.destination.undone_on_error():
         variables = recorder.begin()
-        child = Child(path, command, armed(environment, variables) if variables else environment)
+        commands: Iterator[Sequence[str]] = iter([command])
+        if variables and (rocm := recorder.rocm):
+            path, commands = rocm.path, rocm.commands(command)
+            if rocm.runs > 1:
+                say(f"The program runs {rocm.runs} times, once for each pass over the counters.")
+        child = Child(path, next(commands), armed(environment, variables) if variables else environment)
     meanwhile()
     recording, ending = recorder.recording, _wait(child, recorder)
     if ending:
@@ -71,6 +76,13 @@ def recorded(
             recording.exit_code = ending.status
     recorder.end(ending.monotonic_ns if ending else recorder.until_ns or 0)
     run = Run(ending.status if ending else None, recording, recorder.destination.capture)
+    for number, again in enumerate(commands, 2):
+        if run.status == 0 and (later := Child(path, again, environment).wait()) and later.status:
+            run.status = later.status
+            recording.failures.append(
+                f"The program failed in pass {number} over the counters ({later.status})."
+            )
+            recorder.destination.save()
     try:
         yield run
     finally:

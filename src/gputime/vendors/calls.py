@@ -1,4 +1,4 @@
-"""What the calls of CUDA and OpenCL are for, and what their error codes mean."""
+"""What the calls of CUDA, HIP and OpenCL are for, and what their error codes mean."""
 
 import functools
 import re
@@ -7,10 +7,10 @@ from gputime.native import native_file
 
 # The first that matches a call's name gives its kind.
 _KINDS = {
-    "graph": r"^cu(da)?GraphLaunch$",
-    "other": r"^cu(da)?Graph|HostFunc",
+    "graph": r"^(cu|cuda|hip)GraphLaunch$",
+    "other": r"^(cu|cuda|hip)Graph|HostFunc",
     "launch": r"Launch|NDRangeKernel|EnqueueTask",
-    "lookup": r"^cu(Library|Kernel|Module)Get",
+    "lookup": r"^(cu|hip)(Library|Kernel|Module)Get",
     "wait": r"Synchronize|^clFinish|^clWaitForEvents",
     "blocking copy": r"Memcpy(?!.*Async)(?<!SVMMemcpy)|\(blocking\)",
     "copy": r"Memcpy|Memset|^clEnqueue",

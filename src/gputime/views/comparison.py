@@ -7,8 +7,8 @@ import duckdb
 
 from gputime import units
 from gputime.analysis.comparison import SAME, UNTIMED, Change, Comparison, KernelChange
-from gputime.analysis.tables import table_from
-from gputime.vendors.nvidia.metrics import metric
+from gputime.capture.tables import table_from
+from gputime.vendors.metrics import metric
 from gputime.views.terminal import labelled, printable, table, wrapped
 
 _SCREEN_ROWS = 20

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from gputime import units
 from gputime.analysis.results import Kernel, Summary
-from gputime.vendors.nvidia.metrics import OPERATIONS, metric
+from gputime.vendors.metrics import metric
+from gputime.vendors.nvidia.metrics import OPERATIONS
 from gputime.views.kernel_table import rows_shown
 from gputime.views.terminal import labelled, printable, table, wrapped
 
@@ -20,9 +21,10 @@ _COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
 _MOST_NAMED = 5
 
 
-def _cells(kernel: Kernel) -> list[str]:
+def _cells(kernel: Kernel, titles: list[str]) -> list[str]:
     figures = [
-        show(kernel.metrics[name]) if name in kernel.metrics else "-" for name, show in _COLUMNS.values()
+        show(kernel.metrics[name]) if name in kernel.metrics else "-"
+        for name, show in map(_COLUMNS.__getitem__, titles)
     ]
     return [f"{kernel.measured_launches:,} of {kernel.calls:,}", *figures, printable(kernel.name)]
 
@@ -30,7 +32,7 @@ def _cells(kernel: Kernel) -> list[str]:
 def _value(name: str, value: float) -> str:
     unit = metric(name).unit
     number = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return f"{name} {number}" + {"%": "%", "of 10": " of 10", "bytes/s": " B/s"}.get(unit, "")
+    return f"{name} {number}" + {"%": "%", "of 10": " of 10", "bytes/s": " B/s", "KiB": " KiB"}.get(unit, "")
 
 
 def _is_wanted(name: str, value: float, summary: Summary) -> bool:
@@ -61,12 +63,17 @@ def counter_lines(summary: Summary, width: int, whole: bool) -> list[str]:
         sum(kernel.measured_launches for kernel in measured),
         sum(kernel.calls for kernel in summary.kernels),
     )
-    how = "once" if summary.passes == 1 else f"in {summary.passes} passes"
-    lead = f"Means a launch, from {launches:,} of {units.count(calls, 'launch', 'launches')}, each run {how}."
+    how = (
+        f", each run in {summary.passes} passes"
+        if summary.passes > 1
+        else ", each run once" * (not summary.imported)
+    )
+    lead = f"Means a launch, from {launches:,} of {units.count(calls, 'launch', 'launches')}{how}."
     shown = measured[: rows_shown(len(measured), whole)]
+    titles = [title for title, (name, _) in _COLUMNS.items() if any(name in one.metrics for one in shown)]
     head, *body = table(
-        [["measured", *_COLUMNS, "kernel"], *map(_cells, shown)],
-        (len(_COLUMNS) + 1,),
+        [["measured", *titles, "kernel"], *(_cells(kernel, titles) for kernel in shown)],
+        (len(titles) + 1,),
         None if whole else width,
     )
     lines = [*wrapped(lead, width), "", head]

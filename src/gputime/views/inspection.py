@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from gputime import units
-from gputime.analysis.inspection import Inspected, Inspection
+from gputime.analysis.inspected import Inspected
+from gputime.analysis.inspection import Inspection
 from gputime.views.source_view import source_lines
 from gputime.views.terminal import labelled, printable, table, wrapped
 
 _MOST_ROWS = 20
 _LABEL = 11
+_HEAD = ["instr", "pad", "regs", "shared", "const", "local", "occupancy", "kernel"]
+_AMD_HEAD = ["instr", "pad", "VGPRs", "SGPRs", "LDS", "scratch", "waves a SIMD", "kernel"]
 
 
 def _counts(label: str, counts: Mapping[str, int] | None, width: int) -> list[str]:
@@ -22,12 +25,17 @@ def _counts(label: str, counts: Mapping[str, int] | None, width: int) -> list[st
 
 
 def _cells(one: Inspected) -> list[str]:
-    sizes = (one.shared_bytes, one.constant_bytes, one.local_bytes)
+    counts = [one.instructions, one.padding, one.registers]
+    sizes = [one.shared_bytes, one.constant_bytes, one.local_bytes]
     threads, best = max((one.occupancy or {0: 0}).items(), key=lambda item: item[1])
+    occupancy = f"{units.exact_percent(best)} at {threads}" if best else "-"
+    if one.arch.startswith("gfx"):
+        counts, sizes = [*counts, one.scalar_registers], sizes[::2]
+        occupancy = f"{one.waves_per_simd or '-'} {one.occupancy_limiter or ''}".strip()
     return [
-        *("-" if value is None else f"{value:,}" for value in (one.instructions, one.padding, one.registers)),
+        *("-" if value is None else f"{value:,}" for value in counts),
         *("-" if size is None else units.size(size) for size in sizes),
-        f"{units.exact_percent(best)} at {threads}" if best else "-",
+        occupancy,
         printable(one.name) + " (device function)" * (not one.is_kernel),
     ]
 
@@ -49,14 +57,15 @@ def _architecture(arch: str, functions: Iterable[Inspected], width: int, whole: 
 
     shown = heapq.nlargest(_MOST_ROWS, tallied(), key=lambda one: one.instructions or 0)
     is_ptx, others = arch.startswith("compute"), totals["functions"] - totals["kernels"]
+    is_amds = arch.startswith("gfx")
     parts = [
         units.count(totals["kernels"], "kernel"),
         units.count(others, "device function") if others else "",
         units.count(totals["instructions"], "instruction") if totals["instructions"] else "",
         f"and {totals['padding']:,} of padding" if totals["padding"] else "",
     ]
-    yield from labelled(f"{arch} {'PTX' if is_ptx else 'SASS'}: ", parts, width)
-    rows = [["instr", "pad", "regs", "shared", "const", "local", "occupancy", "kernel"], *map(_cells, shown)]
+    yield from labelled(f"{arch}{' PTX' if is_ptx else ' SASS' * (not is_amds)}: ", parts, width)
+    rows = [_AMD_HEAD if is_amds else _HEAD, *map(_cells, shown)]
     rows = [[row[0], row[-1]] for row in rows] if is_ptx else rows
     yield from ["", *table(rows, (len(rows[0]) - 1,), None if whole else width)]
     if len(shown) < totals["functions"]:

@@ -36,7 +36,7 @@ def _cells(work: Kernel | Copies, total_ns: int) -> list[str]:
         moves = work.bytes_per_s and name not in ("map", "unmap")
         return [*cells, "", units.bandwidth(work.bytes_per_s or 0) if moves else "", printable(name)]
     occupancy = "-" if work.occupancy is None else units.exact_percent(work.occupancy)
-    limiter = _LIMITERS.get(work.occupancy_limiter or "", "")
+    limiter = _LIMITERS.get(work.occupancy_limiter or "", work.occupancy_limiter or "")
     return [
         *cells,
         "-" if work.registers is None else str(work.registers),

@@ -41,15 +41,15 @@ def _idle(device: TimedDevice, at_first: str) -> list[str]:
     if not device.busy_ns:
         return []
     return [
-        f"{units.duration(device.startup_ns)} {at_first}",
+        f"{units.duration(device.startup_ns)} {at_first}" * bool(at_first),
         f"{units.duration(device.idle_ns)} between launches",
-        f"{units.duration(device.shutdown_ns)} after the last",
+        f"{units.duration(device.shutdown_ns)} after the last" * bool(at_first),
     ]
 
 
 def _memory(summary: Summary) -> list[str]:
     memory = summary.memory
-    moved = {copy.direction: units.size(copy.bytes) for copy in summary.copies}
+    moved = {copy.direction: units.size(copy.bytes) for copy in summary.copies if copy.bytes is not None}
     ways = [
         f"{moved[direction]} {way}"
         for direction, way in (("host to device", "in"), ("device to host", "out"))
@@ -64,6 +64,8 @@ def _memory(summary: Summary) -> list[str]:
         if capacity
         else peak
     ]
+    if summary.totals.peak_device_bytes is None:
+        parts.clear()
     if ways:
         parts.append(f"copied {', '.join(ways)}")
     if memory.never_freed_bytes:
@@ -178,14 +180,18 @@ def _devices(devices: list[TimedDevice], at_first: str) -> list[tuple[str, list[
             ("GPU busy" if device.kind == "gpu" else "Busy", _busy(device)),
             *_counters(device),
             ("Idle", _idle(device, at_first)),
-            ("NVML", _readings(device)),
+            ("amdgpu" if device.arch else "NVML", _readings(device)),
         ]
     rows = []
     for number, device in enumerate(devices):
-        idle = f"{at_first} {units.duration(device.startup_ns)}, idle {units.duration(device.idle_ns)}"
+        idle = (
+            f"{at_first} {units.duration(device.startup_ns)}, " * bool(at_first)
+            + f"idle {units.duration(device.idle_ns)}"
+        )
         sampled = device.counters
         counted = [*sm_parts(sampled, "SMs "), dram_share(sampled, "DRAM ")] if sampled else []
-        rows.append((f"GPU {number}", [_busy(device)[0], idle, units.size(device.peak_bytes), *counted]))
+        peak = "" if device.peak_bytes is None else units.size(device.peak_bytes)
+        rows.append((f"GPU {number}", [_busy(device)[0], idle, peak, *counted]))
     return rows
 
 
@@ -194,7 +200,11 @@ def overview(summary: Summary) -> list[tuple[str, list[str]]]:
     rows = [("Memory", _memory(summary))]
     if summary.keeps_timing:
         timing = [("Host", _host(summary)), ("Wall", _wall(summary)), ("Cycles", _cycles(summary))]
-        at_first = "before the first" if (summary.totals.stretch_ns or [0])[0] else "start-up"
+        at_first = (
+            "before the first"
+            if (summary.totals.stretch_ns or [0])[0]
+            else "start-up" * (not summary.imported)
+        )
         rows = [*_devices(summary.timed_devices, at_first), *rows, *timing]
     if failed := sum(error.calls for error in summary.errors if not error.harmless):
         rows.append(("Errors", [f"{units.count(failed, 'call')} failed", "all are listed by --format json"]))

@@ -11,7 +11,7 @@ from gputime.analysis.idle import Cause
 from gputime.analysis.names import caller_place, function_name
 from gputime.analysis.results import Activity
 from gputime.analysis.scopes import HOST, RANGE, WORK, Label, Tree
-from gputime.analysis.tables import table_from
+from gputime.capture.tables import table_from
 from gputime.views.terminal import printable, table
 
 _MOST_CHILDREN = 20

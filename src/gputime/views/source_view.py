@@ -10,7 +10,6 @@ from gputime.analysis.hotspots import stalls_at
 from gputime.analysis.listings import Listing
 from gputime.analysis.source_tree import Line, measures_of, tree_of
 from gputime.vendors.nvidia.code.lines import Frame
-from gputime.vendors.nvidia.code.sass import INSTRUCTION_BYTES
 from gputime.views.hotspot_table import stall_words
 from gputime.views.terminal import bar, printable, wrapped
 
@@ -52,7 +51,8 @@ def doubts_about(listing: Listing) -> list[str]:
     if not listing.function:
         return []
     files = sorted(listing.binary.remarks.keys() & listing.function.files())
-    return [NO_LINES] * (not listing.function.lines) + [
+    no_lines = "It has no source lines. Compile with -g." if listing.addresses else NO_LINES
+    return [no_lines] * (not listing.function.lines) + [
         f"{name} {listing.binary.remarks[name]}." for name in files
     ]
 
@@ -101,7 +101,7 @@ class _Page:
             side = f"{PurePath(frame.file).name}:{frame.line}" if frame else fresh * self.beside
             text = self.listing.texts[position].ljust(self.sass_width - len(indent) + 7)
             yield printable(
-                f"{self._heat([position])}{indent}{position * INSTRUCTION_BYTES:04x} {text}  {side}"
+                f"{self._heat([position])}{indent}{self.listing.address(position):04x} {text}  {side}"
             ).rstrip()
             yield from wrapped(self.remarks.get(position, ""), self.width, f"{lead}     ↳ ")
 

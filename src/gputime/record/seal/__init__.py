@@ -1,25 +1,22 @@
 """Turns streams into tables. Sealing can be repeated or interrupted: each stream ends in one rename."""
 
 import contextlib
-import shutil
-import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
 
 from gputime.capture import folder, framing
-from gputime.capture.parquet import TableWriter
 from gputime.capture.schema import Recording
 from gputime.capture.stream import HeadlessStream, Stream
+from gputime.record.seal.drafts import sealing
 from gputime.record.seal.origins import Origins
 from gputime.record.seal.process import seal_process, unreadable_process
 from gputime.record.seal.ranges import Ranges
 from gputime.record.seal.samples import seal_counter_samples, seal_readings
 from gputime.record.strangers import is_being_written
 
-_SAMPLERS = {framing.NVML: seal_readings, framing.PM: seal_counter_samples}
+_SAMPLERS = {framing.NVML: seal_readings, framing.AMDGPU: seal_readings, framing.PM: seal_counter_samples}
 
 
 def unsealed(streams: Path) -> list[Path]:
@@ -62,34 +59,22 @@ def _ranges_beside(path: Path, recording: Recording) -> Ranges | None:
     )
     if found:
         with contextlib.suppress(HeadlessStream), found.open("rb") as file:
-            return Ranges(Stream(file), recording.start_monotonic_ns)
+            return Ranges.of_stream(Stream(file), recording.start_monotonic_ns)
     return None
-
-
-@contextlib.contextmanager
-def _sealing(database: duckdb.DuckDBPyConnection, sealed: Path) -> Iterator[tuple[TableWriter, Path]]:
-    draft = Path(tempfile.mkdtemp(prefix=".sealing-", dir=sealed.parent))
-    try:
-        with TableWriter(database, draft, sealed.name) as writer:
-            yield writer, draft / folder.PROCESS
-        folder.list_files(draft)
-        draft.rename(sealed)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def seal_excerpt(
     database: duckdb.DuckDBPyConnection, stream: Stream, sealed: Path, recording: Recording
 ) -> None:
     """For a stream of work that is open already. It gets no ranges."""
-    with _sealing(database, sealed) as (writer, description):
+    with sealing(database, sealed) as (writer, description):
         origins = Origins(stream, writer, None, False)
         folder.write_json(description, seal_process(sealed.name, stream, writer, recording, origins))
 
 
 def seal(database: duckdb.DuckDBPyConnection, path: Path, parent: Path, recording: Recording) -> Path:
     """Writes the stream's tables into a new folder of its name under `parent`."""
-    with _sealing(database, parent / path.stem) as (writer, description), path.open("rb") as file:
+    with sealing(database, parent / path.stem) as (writer, description), path.open("rb") as file:
         try:
             stream = Stream(file)
         except HeadlessStream:
@@ -99,7 +84,7 @@ def seal(database: duckdb.DuckDBPyConnection, path: Path, parent: Path, recordin
         if stream.api in _SAMPLERS:
             _SAMPLERS[stream.api](stream, writer, recording.start_monotonic_ns)
         elif stream.api == framing.RANGES:
-            Ranges(stream, recording.start_monotonic_ns).write(writer)
+            Ranges.of_stream(stream, recording.start_monotonic_ns).write(writer)
         else:
             origins = Origins(
                 stream, writer, _ranges_beside(path, recording), reads_binaries=parent == path.parent

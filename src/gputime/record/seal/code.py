@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gputime.capture.store import Store
 from gputime.record.jit_sources import cupy_source, nvrtc_sources
+from gputime.vendors.binaries import images_of
 from gputime.vendors.elf import Damaged
 from gputime.vendors.nvidia.code.binary import KEPT, Binary, read_binary, write_binary
-from gputime.vendors.nvidia.code.images import images_of
 from gputime.vendors.symbols import demangled
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gputime.capture.parquet import NULL, Labels, TableWriter
 from gputime.capture.paths import NONE, Positions, paths_of
-from gputime.capture.stream import Stream
+from gputime.capture.stream import Rows, Stream
 from gputime.capture.stretches import Times
 from gputime.record.seal.nesting import Nesting
 
@@ -34,9 +34,11 @@ def _heads(parents: Positions, passed_over: NDArray[np.bool_]) -> Positions:
 
 
 class Ranges:
-    def __init__(self, stream: Stream, start_monotonic_ns: int) -> None:
-        self.dropped, self._strings = stream.dropped, stream.strings
-        rows, closings = stream.table("Opening"), stream.table("Closing")
+    def __init__(
+        self, rows: Rows, closings: Rows, strings: list[str], start_monotonic_ns: int, serving: set[int]
+    ) -> None:
+        """From the rows of the tables Opening and Closing."""
+        self.dropped, self._strings = 0, strings
         self._rows = rows = rows.take(np.argsort(rows["range"]))  # ids rise with time
         self._starts = rows["time_ns"].astype(np.int64) - start_monotonic_ns
         self._ends = np.full(len(rows), _OPEN)
@@ -45,9 +47,14 @@ class Ranges:
             closings["time_ns"].astype(np.int64) - start_monotonic_ns
         )
         self._nesting = Nesting(self._ends, rows["thread"], rows["pushed"] != 0)
-        self._plant(
-            self._nesting.innermost(np.arange(len(rows)), self._ends, rows["thread"], serving_threads(stream))
-        )
+        self._plant(self._nesting.innermost(np.arange(len(rows)), self._ends, rows["thread"], serving))
+
+    @classmethod
+    def of_stream(cls, stream: Stream, start_monotonic_ns: int) -> "Ranges":
+        tables = stream.table("Opening"), stream.table("Closing")
+        ranges = cls(*tables, stream.strings, start_monotonic_ns, serving_threads(stream))
+        ranges.dropped = stream.dropped
+        return ranges
 
     def _plant(self, parents: Positions) -> None:
         rows = self._rows

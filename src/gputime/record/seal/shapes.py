@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from gputime.capture.parquet import NULL, Columns, Labels
 from gputime.capture.stream import Rows, Stream, optional
 from gputime.record.seal.devices import Devices
-from gputime.vendors.nvidia.occupancy import Demand, occupancy
+from gputime.vendors.demand import Demand
+from gputime.vendors.nvidia.occupancy import occupancy
 from gputime.vendors.symbols import demangled
 
 # A kernel compiled to fewer is launched with this many, which is what CUPTI and ncu report.

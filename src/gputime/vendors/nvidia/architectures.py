@@ -2,7 +2,8 @@
 
 import functools
 
-from gputime.vendors.nvidia.occupancy import Demand, occupancy
+from gputime.vendors.demand import Demand
+from gputime.vendors.nvidia.occupancy import occupancy
 
 BLOCK_SIZES = (32, 64, 128, 256, 512, 1024)
 # Threads, and KiB of shared memory, from the CUDA C++ Programming Guide.

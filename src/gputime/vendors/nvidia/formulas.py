@@ -1,30 +1,19 @@
-"""Metrics as arithmetic on PerfWorks names."""
+"""PerfWorks names, and how chips spell them."""
 
-import ast
-import operator
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from gputime.vendors.formulas import computed
 
 TIME = "gpu__time_duration.sum"
 
-_OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul, ast.Div: operator.truediv}
 _RENAMED = {
     r"^(dram__\w+?)_(read|write)\.": r"\1_op_\2.",  # GB20x
     r"_pipe_fp16\.": "_pipe_fma_type_fp16.",  # GA10x and later
     # For the sampler. With the plain ones, an H100 sends each sample in 30 pieces, at six times the cost.
     r"(tensor_cycles_active|^sm__warps_active|^sm__inst_executed)\.": r"\1_realtime.",
 }
-
-
-class Metric(NamedTuple):
-    formula: str
-    unit: str
-    meaning: str
-
-    @property
-    def inputs(self) -> list[str]:
-        return re.findall(r"[\w.]+__[\w.]+", self.formula)
 
 
 def spellings(name: str) -> list[str]:
@@ -45,14 +34,6 @@ def is_additive(name: str) -> bool:
 
 
 def evaluate(formula: str, values: Mapping[str, Any]) -> Any:
-    """Over numbers or arrays. None if an input is missing."""
-
-    def value_of(node: ast.expr) -> Any:
-        if isinstance(node, ast.BinOp):
-            left, right = value_of(node.left), value_of(node.right)
-            return None if left is None or right is None else _OPERATORS[type(node.op)](left, right)
-        if isinstance(node, ast.Constant):
-            return node.value
-        return next((values[name] for name in spellings(ast.unparse(node)) if name in values), None)
-
-    return value_of(ast.parse(formula, mode="eval").body)
+    return computed(
+        formula, lambda name: next((values[one] for one in spellings(name) if one in values), None)
+    )

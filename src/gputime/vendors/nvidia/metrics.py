@@ -1,6 +1,7 @@
 """gputime's own names for what the counters tell, and the sets of them."""
 
-from gputime.vendors.nvidia.formulas import TIME, Metric
+from gputime.vendors.formulas import Metric
+from gputime.vendors.nvidia.formulas import TIME
 from gputime.vendors.nvidia.nvprof import NVPROF
 
 

@@ -4,7 +4,8 @@ The equivalents are those of NVIDIA's CUPTI manual, except where its table chang
 of an SM for the whole, or names reads for writes.
 """
 
-from gputime.vendors.nvidia.formulas import TIME, Metric
+from gputime.vendors.formulas import Metric
+from gputime.vendors.nvidia.formulas import TIME
 
 NVPROF: dict[str, Metric] = {}
 

@@ -4,10 +4,11 @@ import ctypes
 import functools
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gputime import units
 from gputime.native import native_file
+from gputime.vendors.demand import Demand, Occupancy
 
 # In the order that collector/bridge/occupancy.cpp reads them.
 _LIMITS = [
@@ -26,24 +27,6 @@ _LIMITS = [
 ]
 BLOCK_SIZE, REGISTERS, SHARED, BLOCK_LIMIT = "block size", "registers", "shared memory", "block limit"
 _FEWEST_REGISTERS = 24  # the compiler accepts no lower cap
-_MOST_REGISTERS = 255
-
-
-@dataclass(frozen=True)
-class Demand:
-    """What one block takes. `shared_config_bytes` is the SM's shared memory during the launch, or zero."""
-
-    threads: int
-    registers: int
-    shared_bytes: int
-    shared_config_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class Occupancy:
-    fraction: float
-    blocks: int
-    limiters: tuple[str, ...]  # all that allow no more blocks; none at full occupancy
 
 
 @functools.cache
@@ -76,27 +59,7 @@ def occupancy(limits: Mapping[str, int], demand: Demand) -> Occupancy | None:
     return Occupancy(fraction, blocks, tuple(name for name in room if room[name] == blocks and fraction < 1))
 
 
-def curves(limits: Mapping[str, int], demand: Demand) -> dict[str, list[tuple[int, float]]]:
-    """Occupancy as each of the block's three demands varies alone, with all shared memory on offer."""
-    tried = {
-        "threads": range(limits["warp_threads"], limits["block_threads"] + 1, limits["warp_threads"]),
-        "registers": [*range(8, _MOST_REGISTERS, 8), _MOST_REGISTERS],
-        "shared_bytes": range(
-            0, max(limits.get("optin_shared_bytes", 0), limits["block_shared_bytes"]) + 1, 2048
-        ),
-    }
-    free = vars(demand) | {"shared_config_bytes": 0}
-    return {
-        name: [
-            (value, found.fraction if (found := occupancy(limits, Demand(**free | {name: value}))) else 0)
-            for value in sorted({*values, free[name]})
-        ]
-        for name, values in tried.items()
-    }
-
-
 def advice(limits: Mapping[str, int], demand: Demand) -> str | None:
-    """What holds occupancy down, and what would raise it. None if nothing does."""
     present = occupancy(limits, demand)
     if present is None or not present.limiters:
         return None

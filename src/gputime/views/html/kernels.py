@@ -1,7 +1,6 @@
 """The page's data on each kernel."""
 
 import functools
-import math
 from typing import Any
 
 from gputime.analysis.durations import durations_of
@@ -10,9 +9,10 @@ from gputime.analysis.results import Kernel, Summary
 from gputime.analysis.roofline import place_on_roofline
 from gputime.analysis.sms import bounds_by_rank, spread_of
 from gputime.capture.store import Store
-from gputime.vendors.nvidia.metrics import metric
-from gputime.vendors.nvidia.occupancy import Demand, curves
+from gputime.vendors.demand import Demand
+from gputime.vendors.metrics import metric
 from gputime.vendors.nvidia.tallies import in_words
+from gputime.vendors.occupancy import curves
 from gputime.views.html.document import packed
 from gputime.views.terminal import printable
 
@@ -55,9 +55,7 @@ def kernel_data(summary: Summary, store: Store) -> str:
         main = kernel.shapes[0]
         row |= {"shapes": kernel.shapes, "durations": durations, "sms": _sm_maps(kernel, store)}
         if main.occupancy is not None and main.block:
-            row["curves"] = curves_for(
-                main.device, Demand(math.prod(main.block), main.registers or 0, main.shared_bytes or 0)
-            )
+            row["curves"] = curves_for(main.device, main.demand())
     names = {name for kernel in summary.kernels for name in kernel.metrics}
     return packed(
         "kernels",

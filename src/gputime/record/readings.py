@@ -1,5 +1,6 @@
 """Samples utilisation, memory, clocks and power from outside the program, into a stream of its own."""
 
+import importlib
 import os
 import threading
 import time
@@ -15,12 +16,15 @@ from gputime.record.threads import start_thread
 _PERIOD_S = 0.1
 # NVML can take seconds to start on a machine with many idle GPUs; the report does not wait for it.
 _STOP_WAIT_S = 1.0
+_MODULES = {framing.NVML: "nvidia.nvml", framing.AMDGPU: "amd.driver"}
 
 
-class NvmlSampling:
-    def __init__(self, recording: Recording) -> None:
+class Readings:
+    """Of NVIDIA's GPUs, or of AMD's."""
+
+    def __init__(self, recording: Recording, driver: str = framing.NVML) -> None:
         self.environment: dict[str, str] = {}
-        self._recording = recording
+        self._recording, self._driver = recording, driver
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -34,12 +38,12 @@ class NvmlSampling:
             self._thread.join(_STOP_WAIT_S)
 
     def close(self) -> None:
-        """NVML serves any number of users, so there is nothing to give back."""
+        """A driver serves any number of users, so there is nothing to give back."""
 
     def _run(self) -> None:
         try:
             # Starting NVML wakes every GPU, so wait until the program wants one.
-            while not recorded_pids(self._streams):
+            while self._driver == framing.NVML and not recorded_pids(self._streams):
                 if self._stopping.wait(_PERIOD_S):
                     return
             self._sample()
@@ -49,20 +53,19 @@ class NvmlSampling:
             )
 
     def _sample(self) -> None:
-        from gputime.vendors.nvidia import nvml
-
-        gpus = nvml.gpus()
+        driver = importlib.import_module(f"gputime.vendors.{_MODULES[self._driver]}")
+        gpus = driver.gpus()
         if not gpus or self._stopping.is_set():
             return
         with open(
-            self._streams / f"{framing.NVML}-{os.getpid()}{framing.SUFFIX}", "xb", opener=private_opener
+            self._streams / f"{self._driver}-{os.getpid()}{framing.SUFFIX}", "xb", opener=private_opener
         ) as file:
             writer = framing.StreamWriter(
-                file, framing.NVML, "Sample", ["time_ns", "uuid", *nvml.READINGS], gpus
+                file, self._driver, "Sample", ["time_ns", "uuid", *driver.READINGS], gpus
             )
             while True:
                 writer.write(
-                    [time.monotonic_ns(), position, *nvml.read(gpu)]
+                    [time.monotonic_ns(), position, *driver.read(gpu)]
                     for position, gpu in enumerate(gpus.values(), 1)
                 )
                 if self._stopping.wait(_PERIOD_S):

@@ -1,0 +1,1 @@
+"""AMD GPUs: architectures, occupancy, counters, the driver's files and code objects."""
