@@ -6,7 +6,7 @@ NATIVE := CMakeLists.txt pyproject.toml $(shell find collector -type f)
 CXX_FILES = $(shell find collector tests benchmarks -name '*.cpp' -o -name '*.h' -o -name '*.cu')
 PACKAGES := g++ python3-venv pocl-opencl-icd ocl-icd-opencl-dev
 # For the tests of `gputime env`, of plug-ins, of the page and of AMD's code.
-TEST_PACKAGES := octave gfortran tcsh fish environment-modules chromium clang-19 clang-tools-19 lld-19 llvm-19
+TEST_PACKAGES := octave gfortran tcsh fish environment-modules chromium clang-19 clang-tools-19 lld-19 llvm-19 openmpi-bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: demo test lint format wheel system

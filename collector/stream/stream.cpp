@@ -1,5 +1,6 @@
 #include "stream/stream.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -28,7 +29,16 @@ std::pair<uint32_t, bool> Interner::id_of(std::string_view bytes) {
   return {next_id_++, true};
 }
 
-Stream::Stream(const std::string& folder, const std::string& api) : file_(folder, api) { intern(""); }
+Stream::Stream(const std::string& folder, const std::string& api) : file_(folder, api) {
+  intern("");
+  // The recorder names the variables that hold a process's rank, each followed by a space.
+  const char* listed = std::getenv("GPUTIME_NOTED");
+  std::string_view names = listed ? listed : "";
+  for (size_t end; (end = names.find(' ')) != names.npos; names.remove_prefix(end + 1)) {
+    const std::string name(names.substr(0, end));
+    if (const char* value = std::getenv(name.c_str())) note(name.c_str(), value);
+  }
+}
 
 Text Stream::intern(std::string_view text) {
   text = text.substr(0, text.find('\0'));

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputime.analysis.results import Activity, Overlap
 from gputime.analysis.span import BUCKETS, Span
+from gputime.capture.parquet import quoted
 from gputime.capture.store import Store
 from gputime.capture.stretches import Stretches, Times, union_of
 from gputime.limits import require_memory_for
@@ -20,16 +21,21 @@ class Work:
     """The times of one device's kernels and copies."""
 
     def __init__(self, store: Store, device: str) -> None:
-        # Joining every launch to its shape costs as much as all the rest, and one device needs no join.
-        if len(store.devices) == 1:
-            starts, stops = store.intervals("launches", "gpu_ns")
+        # Joining each launch to its shape costs as much as all the rest. A process of one device needs none.
+        users = [one for one in store.processes if any(known.key == device for known in one.devices)]
+        if all(len(process.devices) == 1 for process in users):
+            keys = ", ".join(quoted(process.key) for process in users)
+            own = f" WHERE process IN ({keys})" * (len(store.devices) > 1)
+            starts, stops = store.intervals(store.near(device, "launches") + own, "gpu_ns")
         else:
             starts, stops = store.intervals("kernels WHERE device = $device", "gpu_ns", device=device)
+        self.longest_ns = int((stops - starts).max(initial=0))
         self.kernels = Stretches(starts, stops)
         overlapping = starts[1:] < stops[:-1]
         self.several_kernels = Stretches(starts[1:][overlapping], stops[:-1][overlapping])
         del starts, stops
-        self.copies = Stretches(*store.intervals("copies WHERE device = $device", "gpu_ns", device=device))
+        copies = store.near(device, "copies")
+        self.copies = Stretches(*store.intervals(f"{copies} WHERE device = $device", "gpu_ns", device=device))
         self.busy = union_of([self.kernels, self.copies])
 
     @property

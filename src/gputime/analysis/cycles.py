@@ -7,9 +7,11 @@ import numpy as np
 from gputime import units
 from gputime.analysis.activity import Work
 from gputime.analysis.results import SampledDevice, Summary, TimedDevice
+from gputime.capture.members import total
 from gputime.capture.schema import CpuCycles, Recording
 from gputime.capture.store import Store
 
+_MOST_WARNINGS = 8
 _CLOCKS = """
     SELECT time_ns, sm_clock_mhz FROM samples WHERE device = $device AND sm_clock_mhz > 0 ORDER BY time_ns
 """
@@ -39,10 +41,6 @@ def elapsed_cycles(
     return (round(work.kernels.total_ns * mhz / 1000), mhz) if mhz else (None, None)
 
 
-def _total(values: Sequence[int | None]) -> int | None:
-    return None if not values or None in values else sum(filter(None, values))
-
-
 def add_cycles(summary: Summary, cpu: CpuCycles | None) -> None:
     """Fills in the totals, and says how each is known. One that would miss any work stays null."""
     totals, known = summary.totals, summary.provenance
@@ -53,12 +51,12 @@ def add_cycles(summary: Summary, cpu: CpuCycles | None) -> None:
 
     gpus = [device for device in summary.timed_devices if device.busy_ns and device.kind != "cpu"]
     samples = [device.counters for device in gpus]
-    totals.gpu_active_cycles = _total(
+    totals.gpu_active_cycles = total(
         [s.active_cycles if s and s.kernel_coverage == 1 else None for s in samples]
     )
-    totals.dram_read_bytes = _total([s.dram_read_bytes if s and s.coverage == 1 else None for s in samples])
-    totals.dram_write_bytes = _total([s.dram_write_bytes if s and s.coverage == 1 else None for s in samples])
-    totals.gpu_elapsed_cycles = elapsed = _total([device.elapsed_cycles for device in gpus])
+    totals.dram_read_bytes = total([s.dram_read_bytes if s and s.coverage == 1 else None for s in samples])
+    totals.dram_write_bytes = total([s.dram_write_bytes if s and s.coverage == 1 else None for s in samples])
+    totals.gpu_elapsed_cycles = elapsed = total([device.elapsed_cycles for device in gpus])
     if elapsed and totals.gpu_active_cycles is not None:
         totals.sm_activity = totals.gpu_active_cycles / elapsed
     for name in ("gpu_active_cycles", "sm_activity", "dram_read_bytes", "dram_write_bytes"):
@@ -103,4 +101,6 @@ def sampling_warnings(devices: Sequence[TimedDevice], recording: Recording, is_w
             warnings.append(
                 f"The counters{which} saw work that was not recorded, and may include some of it."
             )
+    if len(warnings) > _MOST_WARNINGS:
+        return [*warnings[:2], f"There are {len(warnings) - 2:,} more such notes on the counters of GPUs."]
     return warnings

@@ -1,12 +1,14 @@
 """The few things most worth acting on: failures first, then what costs most time."""
 
+import heapq
 import math
 from collections.abc import Callable, Iterator
 
 from gputime import units
 from gputime.analysis.failures import failure_findings
 from gputime.analysis.idle import Cause
-from gputime.analysis.results import Finding, Shape, Summary
+from gputime.analysis.ranks import named, usual_compute_ns
+from gputime.analysis.results import Finding, Shape, Summary, TimedDevice
 from gputime.capture.store import Store
 
 MOST_FINDINGS = 3
@@ -33,9 +35,13 @@ def _kernel_ns(summary: Summary) -> int:
 
 
 def _idle(summary: Summary, blame: Blame, has_callers: bool) -> Weighed:
-    for device in summary.timed_devices:
-        idle_ns, span_ns = device.idle_ns - device.short_gap_ns, device.idle_ns + device.busy_ns
-        if idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * span_ns):
+    def lost_ns(device: TimedDevice) -> int:
+        idle_ns = device.idle_ns - device.short_gap_ns
+        return idle_ns * (idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * (device.idle_ns + device.busy_ns)))
+
+    for device in heapq.nlargest(1, summary.timed_devices, key=lost_ns):
+        if idle_ns := lost_ns(device):
+            span_ns = device.idle_ns + device.busy_ns
             which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
             cause, cause_ns = blame(device.key)
             how_much = (
@@ -83,6 +89,17 @@ def _launch_bound(summary: Summary) -> Weighed:
                 {"launches": launches, "mean_ns": mean_ns, "gaps": gaps, "gap_ns": gap_ns},
             ),
         )
+
+
+def _stragglers(summary: Summary) -> Weighed:
+    if late := sorted((rank for rank in summary.ranks if rank.straggler), key=lambda rank: -rank.compute_ns):
+        usual_ns, most_ns = usual_compute_ns(summary.ranks), late[0].compute_ns
+        message = (
+            f"{named(late)} computed for {'up to ' * (len(late) > 1)}{units.duration(most_ns)}, against the "
+            f"median rank's {units.duration(usual_ns)}. See gputime report --by rank."
+        )
+        evidence = {"ranks": [rank.rank for rank in late], "compute_ns": most_ns, "median_ns": usual_ns}
+        yield (most_ns - usual_ns) * len(summary.ranks), Finding("straggler", message, evidence)
 
 
 def _words(summary: Summary, shape: Shape) -> tuple[str, str]:
@@ -182,6 +199,7 @@ def findings_of(summary: Summary, store: Store, blame: Blame) -> list[Finding]:
     if summary.keeps_timing:  # counters make gaps of their own, and judge grids better
         searches = [
             lambda summary: _idle(summary, blame, store.recording.callers),
+            _stragglers,
             _launch_bound,
             _small_grids,
             *searches,

@@ -4,6 +4,7 @@ from collections import Counter
 
 from gputime import units
 from gputime.analysis.names import short_name, short_names
+from gputime.analysis.ranks import gaps_of_ranks
 from gputime.capture.store import Store
 from gputime.vendors.calls import CUDA_FAULTS
 from gputime.vendors.nvidia.refusals import LOST_SAMPLES, NO_COUNTS
@@ -20,7 +21,7 @@ def dropped_records(store: Store) -> int:
 
 def gaps_of(store: Store) -> list[str]:
     """Empty if the capture is complete."""
-    gaps = [gap for run in store.runs.values() for gap in _gaps_of_run(run)]
+    gaps = [gap for run in store.runs.values() for gap in _gaps_of_run(run)] + gaps_of_ranks(store)
     if absent := [f"--{depth}" for depth in store.recording.depths if depth not in store.runs]:
         gaps.append(
             f"There is no run for {' and '.join(absent)}: an earlier run failed, or gputime was ended."
@@ -38,12 +39,14 @@ def _gaps_of_run(store: Store) -> list[str]:
     if empty := [short_name(demangled(symbol)) for symbol, reason in reasons if reason == NO_COUNTS]:
         gaps.append(f"No counts came back for launches of {units.some(empty)}. A newer driver may help.")
     gaps += [reason for _, reason in reasons if reason == LOST_SAMPLES]
-    if recording.wall_ns is None and not recording.imported:
+    unended = [member.recording for member in store.members if member.recording.wall_ns is None]
+    if any(one.rank is None for one in unended) and not recording.imported:
         gaps.append(
             "gputime did not see the program end: one of the two was killed, or it is still running. Wall "
             "time is up to the last record."
         )
-    if cut := sorted({process.pid for process in processes if not process.finished and not process.failures}):
+    unranked = [process for process in processes if process.rank is None]
+    if cut := sorted({process.pid for process in unranked if not process.finished and not process.failures}):
         who = ("Process " if len(cut) == 1 else "Processes ") + units.some([str(pid) for pid in cut])
         gaps.append(
             f"{who} did not exit normally while recorded, so the last moments of GPU work may be missing."

@@ -16,20 +16,24 @@ MOST_SHAPES = 100
 
 _NUMBERED = """
     CREATE OR REPLACE TEMP TABLE numbered AS
-    SELECT *, dense_rank() OVER (ORDER BY mangled_name)::INTEGER AS kernel FROM shapes
+    SELECT *, dense_rank() OVER (ORDER BY mangled_name)::INTEGER AS kernel FROM shapes;
+    CREATE OR REPLACE TEMP TABLE by_shape AS
+    SELECT process, shape, count(*) AS calls, sum(gpu_ns) AS gpu_ns, sum(cpu_ns) AS cpu_ns,
+           min(gpu_ns) AS min_ns, max(gpu_ns) AS max_ns
+    FROM launches GROUP BY ALL
 """
 _WANTED = """
     CREATE TABLE wanted_shapes AS
     SELECT process, shape FROM shapes WHERE mangled_name IN (SELECT unnest($symbols::VARCHAR[]))
 """
 _BY_KERNEL = """
-    SELECT mangled_name, full_name, stats.* EXCLUDE (kernel)
-    FROM (
-        SELECT kernel, count(*), sum(gpu_ns) AS total_ns, sum(cpu_ns),
-               coalesce(quantile_disc(gpu_ns, [0, 0.5, 0.95, 1]), [NULL, NULL, NULL, NULL])
-        FROM launches JOIN numbered USING (process, shape) GROUP BY kernel
-    ) AS stats JOIN (SELECT DISTINCT kernel, mangled_name, full_name FROM numbered) USING (kernel)
-    ORDER BY total_ns DESC, mangled_name
+    SELECT mangled_name, min(full_name), kernel, sum(calls), sum(gpu_ns) AS total_ns, sum(cpu_ns),
+           min(min_ns), max(max_ns)
+    FROM by_shape JOIN numbered USING (process, shape) GROUP BY ALL ORDER BY total_ns DESC, mangled_name
+"""
+_QUANTILES = """
+    SELECT kernel, quantile_disc(gpu_ns, [0.5, 0.95])
+    FROM launches JOIN numbered USING (process, shape) GROUP BY kernel
 """
 _BY_SHAPE = f"""
     SELECT *, count(*) OVER (PARTITION BY mangled_name) FROM (
@@ -37,8 +41,7 @@ _BY_SHAPE = f"""
                [threads_x, threads_y, threads_z], registers, static_shared_bytes + dynamic_shared_bytes,
                local_bytes, occupancy, occupancy_limiter, scalar_registers,
                sum(calls) AS launches, sum(gpu_ns) AS total_ns, min(shared_config_bytes)
-        FROM (SELECT process, shape, count(*) AS calls, sum(gpu_ns) AS gpu_ns FROM launches GROUP BY ALL)
-        JOIN numbered USING (process, shape) GROUP BY ALL
+        FROM by_shape JOIN numbered USING (process, shape) GROUP BY ALL
     )
     QUALIFY row_number() OVER (PARTITION BY mangled_name ORDER BY total_ns DESC, launches DESC)
             <= {MOST_SHAPES}
@@ -72,14 +75,15 @@ def _shapes_by_kernel(store: Store) -> dict[str, _Shapes]:
     return found
 
 
-def kernels_of(store: Store) -> list[Kernel]:
+def kernels_of(store: Store, with_quantiles: bool = True) -> list[Kernel]:
     """The slowest in all first."""
     store.database.execute(_NUMBERED)
     shapes_of = _shapes_by_kernel(store)
-    rows = store.rows(_BY_KERNEL)
+    rows, quantiles = store.rows(_BY_KERNEL), dict(store.rows(_QUANTILES) if with_quantiles else ())
     names = short_names(row[1] for row in rows)
     kernels = []
-    for symbol, full_name, calls, gpu_ns, cpu_ns, (min_ns, median_ns, p95_ns, max_ns) in rows:
+    for symbol, full_name, number, calls, gpu_ns, cpu_ns, min_ns, max_ns in rows:
+        median_ns, p95_ns = quantiles.get(number) or (None, None)
         shapes = shapes_of[symbol]
         main = shapes.listed[0]
         kernels.append(

@@ -225,6 +225,21 @@ class Process:
 
 
 @dataclass
+class Rank:
+    rank: int
+    host: str
+    devices: list[str]
+    wall_ns: int | None
+    ending: str | None  # unless it was a normal one
+    launches: int = 0
+    compute_ns: int = 0
+    communication_ns: int = 0
+    copy_ns: int = 0
+    wait_ns: int = 0
+    straggler: bool = False
+
+
+@dataclass
 class Memory:
     peak_pinned_bytes: int
     # Only of processes that were recorded to their end.
@@ -298,6 +313,7 @@ class Summary:
     hotspots: list[Hotspot] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     ranges: list[Range] = field(default_factory=list)
+    ranks: list[Rank] = field(default_factory=list)
 
     @property
     def timed_devices(self) -> list[TimedDevice]:

@@ -36,7 +36,8 @@ def _whole(value: float) -> int | None:
 class CounterSamples:
     def __init__(self, store: Store, device: str, work: Work, span: Span) -> None:
         self._store, self._device, self._work, self._span = store, device, work, span
-        query = f"SELECT {', '.join(_COLUMNS)} FROM counter_samples WHERE device = $device ORDER BY start_ns"
+        source = store.near(device, "counter_samples")
+        query = f"SELECT {', '.join(_COLUMNS)} FROM {source} WHERE device = $device ORDER BY start_ns"
         found = store.database.execute(query, {"device": device}).fetchnumpy()
         starts, stops = (np.asarray(found.pop(name), np.int64) for name in ("start_ns", "end_ns"))
         # A sample that reaches into a pause may hold work that was not recorded.
@@ -135,6 +136,8 @@ class CounterSamples:
             self._starts - _MARGIN_NS,
             self._stops + _MARGIN_NS,
         )
+        if self._work.longest_ns < lengths.min() and not self._store.stretch:
+            return {}
         parameters = {"device": self._device, "shortest_ns": int(lengths.min())}
         launches = self._store.database.execute(_LONG_LAUNCHES, parameters).fetchnumpy()
         if len(launches["start_ns"]) == 0:

@@ -9,11 +9,12 @@ from gputime.analysis.cycles import add_cycles, elapsed_cycles, sampling_warning
 from gputime.analysis.depths import add_depths
 from gputime.analysis.findings import findings_of
 from gputime.analysis.gaps import dropped_records, gaps_of
-from gputime.analysis.idle import causes_of
+from gputime.analysis.idle import Cause, causes_of
 from gputime.analysis.kernels import kernels_of
 from gputime.analysis.measured import add_measurements
 from gputime.analysis.memory import memory_of
 from gputime.analysis.ranges import narrow_to_range, ranges_of
+from gputime.analysis.ranks import ranks_of, remarks_on_ranks
 from gputime.analysis.sampled import CounterSamples
 from gputime.analysis.span import Span
 from gputime.capture.schema import COUNTERS, CpuCycles, Error
@@ -29,7 +30,11 @@ _COPIES = """
            coalesce(sum(bytes) FILTER (host_memory = 'pinned'), 0)
     FROM copies GROUP BY direction ORDER BY total_ns DESC
 """
-_WAITS = f"SELECT name, count(*), sum(cpu_ns) AS total_ns FROM {WAITS} GROUP BY name ORDER BY total_ns DESC"
+_WAITS = f"""
+    CREATE OR REPLACE TEMP TABLE waited AS
+    SELECT process, name, count(*) AS calls, sum(cpu_ns) AS cpu_ns FROM {WAITS} GROUP BY ALL;
+    SELECT name, sum(calls), sum(cpu_ns) AS total_ns FROM waited GROUP BY name ORDER BY total_ns DESC, name
+"""
 _SAMPLES = """
     SELECT device, count(*), avg(utilisation), max(memory_bytes), max(sm_clock_mhz),
            max(memory_clock_mhz), avg(power_w), max(power_w)
@@ -44,7 +49,7 @@ _NEVER_ON = (
 )
 
 
-def _errors(store: Store) -> list[Error]:
+def errors_of(store: Store) -> list[Error]:
     """Those of all processes, merged, in order of time."""
     merged: dict[tuple[str, int, str | None], Error] = {}
     for error in sorted(
@@ -98,7 +103,7 @@ def _devices(
             key=key,
             name=device.name,
             uuid=device.uuid,
-            host=store.recording.host,
+            host=store.hosts[key],
             kind=device.kind,
             arch=arch_of(device.limits),
             sm_count=device.limits.get("sm_count"),
@@ -135,10 +140,23 @@ def _cpu_use(store: Store, span: Span) -> tuple[int | None, CpuCycles | None]:
     return cpu_ns, CpuCycles.estimate(cpu_ns, whole.clock_mhz if whole else None)
 
 
+def blame(store: Store, timing: Timing, device: str) -> tuple[Cause, int]:
+    return causes_of(store, device, timing.works[device], timing.span, SHORT_GAP_NS)[0]
+
+
 def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
+    timing = timing or timing_of(store)
+    summary = figures_of(store, timing)
+    summary.warnings = list(dict.fromkeys(summary.warnings + remarks_on_ranks(store)))
+    summary.findings = findings_of(summary, store, lambda device: blame(store, timing, device))
+    return summary
+
+
+def figures_of(store: Store, timing: Timing, is_whole: bool = True) -> results.Summary:
+    """All but the findings. One host of several also lacks what does not add up: quantiles and overlap."""
     recording, rows = store.recording, store.rows
-    works, span, wall_ns = timing or timing_of(store)
-    kernels = kernels_of(store)
+    works, span, wall_ns = timing
+    kernels = kernels_of(store, is_whole)
     copies = [results.Copies(*row) for row in rows(_COPIES)]
     waits = [results.Wait(*row) for row in rows(_WAITS)]
     memory, peaks = memory_of(store)
@@ -179,19 +197,23 @@ def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
             launches=sum(kernel.calls for kernel in kernels),
             wait_ns=sum(wait.cpu_ns for wait in waits),
         ),
-        overlap=overlap_of(store, list(works.values()), span) if timed and not store.lacks("calls") else None,
+        overlap=overlap_of(store, list(works.values()), span)
+        if is_whole and timed and not store.lacks("calls")
+        else None,
         devices=devices,
         processes=[
-            results.Process(recording.host, pid)
-            for pid in sorted({process.pid for process in store.processes})
+            results.Process(member.recording.host, pid, rank)
+            for member in store.members
+            for pid, rank in sorted({process.pid: process.rank for process in member.processes}.items())
         ],
         provenance=_provenance(store),
         kernels=kernels,
         copies=copies,
         waits=waits,
         memory=memory,
-        errors=_errors(store),
+        errors=errors_of(store),
         ranges=ranges_of(store, span) if store.has("scopes") else [],
+        ranks=ranks_of(store),
     )
     if (
         store.lacks("dynamic shared")
@@ -202,9 +224,6 @@ def summarise(store: Store, timing: Timing | None = None) -> results.Summary:
     summary.warnings += sampling_warnings(summary.timed_devices, recording, span.is_whole)
     add_cycles(summary, cpu_cycles)
     add_depths(summary, store)
-    summary.findings = findings_of(
-        summary, store, lambda key: causes_of(store, key, works[key], span, SHORT_GAP_NS)[0]
-    )
     return summary
 
 

@@ -60,7 +60,7 @@ class _Listings(dict[tuple[str, int, str], Listing]):
         for store in stores:
             for cubin, symbols in store.tallied_functions().items():
                 with contextlib.suppress(Damaged):
-                    binary = read_binary(store.code, cubin, symbols)
+                    binary = read_binary(store.code_of(cubin), cubin, symbols)
                     self._binaries |= {(cubin, one.symbol): (binary, one) for one in binary.functions}
 
     def __missing__(self, key: tuple[str, int, str]) -> Listing:

@@ -103,28 +103,43 @@ def _size(sides: Sequence[int | None]) -> str | None:
 def device_names(store: Store) -> dict[str, str]:
     return {
         key: f"{device.kind.upper()} {number}: {device.name}"
+        + f" on {store.hosts[key]}" * bool(store.recording.job)
         for number, (key, device) in enumerate(store.devices.items())
     }
+
+
+def _pids_of(store: Store) -> tuple[dict[str, int], dict[int, str]]:
+    """For each stream's key a process id that no other host has, and a name for each of those."""
+    pids, names = dict[str, int](), dict[int, str]()
+    for number, member in enumerate(store.members):
+        ranks = {process.pid: process.rank for process in member.processes}
+        for key in (path.name for path in member.sealed):
+            pid = int(key.split("-")[1])
+            pids[key] = (number << 32) + pid
+            names[pids[key]] = f"pid {pid}" if ranks.get(pid) is None else f"rank {ranks[pid]}"
+    return pids, names
 
 
 class Timeline:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._are_several = len(store.members) > 1 or len({process.pid for process in store.processes}) > 1
         self.tracks: dict[Track, int] = {}
         self._threads: dict[int, dict[int, int]] = defaultdict(dict)
         self._lanes: dict[int, Lanes] = defaultdict(Lanes)
         self._processes = {process.key: number for number, process in enumerate(store.processes, 1)}
+        self._pids, self.names = _pids_of(store)
         self._shapes = {(process, shape): rest for process, shape, *rest in store.rows(_SHAPES)}
         self._names = short_names({shape[1] for shape in self._shapes.values()})
 
     def title_of(self, track: Track) -> str:
         title = f"{'stream' if track.device else 'thread'} {track.place}"
-        if track.device and len({process.pid for process in self._store.processes}) > 1:
-            title = f"pid {track.pid} {title}"
+        if track.device and self._are_several:
+            title = f"{self.names[track.pid]} {title}"
         return title if track.table == "launches" else f"{title} {track.table}"
 
     def _track_of(self, table: str, process: str, place: int, first: Any) -> int:
-        pid = int(process.split("-")[1])
+        pid = self._pids[process]
         if table in ("launches", "copies"):
             track = Track(
                 table, self._shapes[process, first][0] if table == "launches" else first, pid, place

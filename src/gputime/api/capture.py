@@ -7,12 +7,12 @@ from pathlib import Path
 import duckdb
 
 from gputime.analysis import results
-from gputime.analysis.summary import summarise
 from gputime.api.options import temporary_folder
 from gputime.capture import folder
 from gputime.capture.store import Store, read_recording
 from gputime.cli.report import prepare_query
 from gputime.errors import GputimeError
+from gputime.hosts import summary_of
 from gputime.loading import blamed_on, open_store
 from gputime.views.notebook import summary_html
 from gputime.views.screen import screen
@@ -38,14 +38,14 @@ class Capture:
             with blamed_on(path):
                 runs = folder.recording_folders(path) if is_new else []
                 fresh = [read_recording(run / folder.RECORDING) for run in runs]
-                self._store: Store = open_store(path, fresh, temporary_folder)
+                self._store: Store = open_store([path], fresh, temporary_folder)
         except OSError as error:
             raise GputimeError(f"{error.filename or path}: {error.strerror}.") from error
 
     def summary(self) -> Summary:
         """The totals, kernels, copies, ranges and findings."""
         with blamed_on(self.path):
-            return Summary(**vars(summarise(self._store)))
+            return Summary(**vars(summary_of(self._store)))
 
     def sql(self, query: str) -> duckdb.DuckDBPyRelation:
         """Runs DuckDB's SQL on the tables of `gputime query`. The result has `.df()` and the like."""

@@ -20,9 +20,15 @@ ROCPROF = "rocprofv3"  # its own files, until they are sealed
 SUFFIX = ".gputime"
 
 
-def default_name(program: str) -> str:
+def default_name(program: str, job: str | None = None) -> str:
     stem = re.sub(r"[^\w.+-]", "_", Path(program).name, flags=re.ASCII).lstrip(".-")[:64] or "program"
-    return f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}{SUFFIX}"
+    return f"{stem}-{job or time.strftime(f'%Y%m%d-%H%M%S-{os.getpid()}')}{SUFFIX}"
+
+
+def not_replaceable(path: Path) -> GputimeError:
+    return GputimeError(
+        f"{path} exists and is not a capture, so gputime will not replace it. Give -o another name."
+    )
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -37,8 +43,8 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_manifest(capture: Path) -> None:
-    write_json(capture / MANIFEST, {"format": "gputime", "version": FORMAT_VERSION})
+def write_manifest(capture: Path, job: str | None = None) -> None:
+    write_json(capture / MANIFEST, {"format": "gputime", "version": FORMAT_VERSION, "job": job})
 
 
 def read_json(path: Path) -> Any:
@@ -69,8 +75,12 @@ def version_of(path: Path) -> int | None:
         return None
 
 
+def job_of(path: Path) -> str | None:
+    return read_json(path / MANIFEST).get("job") if version_of(path) else None
+
+
 def recording_folders(capture: Path) -> list[Path]:
-    """The folder of each run, once the capture is known to be safe to read."""
+    """The folder of each run or rank, once the capture is known to be safe to read."""
     if not capture.exists():
         raise GputimeError(f"{capture} does not exist. Record a capture with: gputime -o {capture} PROGRAM")
     version = version_of(capture)
@@ -90,7 +100,8 @@ def recording_folders(capture: Path) -> list[Path]:
                 f"{capture} is not a capture as gputime wrote it: {path} is a link or a special file. Copy "
                 "it with cp -rL."
             )
-    recordings = list(capture.glob(f"*/{RECORDING}"))
+    job = job_of(capture) or ""
+    recordings = [path for path in capture.glob(f"*/{RECORDING}") if path.parent.name.endswith(job)]
     if not recordings:
         raise GputimeError(f"{capture} holds no recording. Copy the whole folder again.")
     return [path.parent for path in recordings]

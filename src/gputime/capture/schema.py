@@ -162,6 +162,11 @@ class Recording:
     # For sealing rocprofv3's files: the program's start on their clock, and the launches that count.
     start_boottime_ns: int | None = None
     counted_span: list[int] | None = None
+    # Of one of a job's recorders. Those of a torchrun on several hosts have no rank.
+    job: str | None = None
+    job_size: int | None = None
+    rank: int | None = None
+    clock_error_ns: int | None = None  # the most that the host's clock was off by, if it was synchronised
 
     @property
     def timed(self) -> bool:
@@ -228,6 +233,5 @@ class Process:
     windows_cpu_ns: int | None = None
     remarks: list[str] = field(default_factory=list)
     untraced: list[str] = field(default_factory=list)  # of "allocations", "calls" and "dynamic shared"
-    own_formulas: list[str] = field(
-        default_factory=list
-    )  # AMD's metrics that AMD does not define for its GPU
+    own_formulas: list[str] = field(default_factory=list)  # metrics that AMD does not define for its GPU
+    rank: int | None = None

@@ -66,17 +66,20 @@ def run_command(command: tuple[str, ...], **choices: Any) -> None:
     The program keeps its input, output, signals and exit status. GPUTIME_OPTIONS may hold these options too.
     """
     from gputime.cli.options import asked_by
-    from gputime.cli.run import run_and_report
+    from gputime.cli.run import run_and_report, starting_environment
+    from gputime.record.ranks import job_of
 
-    run_and_report(command, sys.stderr, asked_by(**choices))
+    asked = asked_by(**choices)
+    asked.options.job = job_of(command, starting_environment())
+    run_and_report(command, sys.stderr, asked)
 
 
 @gputime.command()
-@click.argument("capture", required=False, type=_PATH)
+@click.argument("captures", nargs=-1, type=_PATH, metavar="[CAPTURE...]")
 @click.option(
     "--by",
     type=click.Choice(
-        ["kernel", "launch", "range", "caller", "idle", "sm", "opcode", "line", "ptx", "instruction"]
+        ["kernel", "launch", "range", "caller", "idle", "rank", "sm", "opcode", "line", "ptx", "instruction"]
     ),
     help="A row for each of these; line is the source view.",
 )
@@ -93,10 +96,11 @@ def run_command(command: tuple[str, ...], **choices: Any) -> None:
     "--format", "form", type=click.Choice([*_FORMATS.choices, "html", "perfetto", "legacy"]), default="text"
 )
 @click.option("-o", "--output", type=_PATH, metavar="FILE", help="Write to this file.")
+@click.option("--scheduler", metavar="ADDRESS", help="Summarise a job's hosts on this Dask cluster.")
 def report(**choices: Any) -> None:
     """Show a capture: by default, the newest in this folder.
 
-    CAPTURE may also be the output of rocprofv3 or of rocprofiler-compute.
+    Several are the parts of one job. CAPTURE may also be the output of rocprofv3 or of rocprofiler-compute.
     """
     from gputime.cli.report import show_report
 

@@ -62,7 +62,7 @@ def _read_capture(inspection: Inspection, path: Path) -> None:
         seen: set[tuple[int, str]] = set()
         for run in store.runs.values():
             for cubin, symbols in run.tallied_functions().items():
-                binary = read_binary(run.code, cubin, symbols)
+                binary = read_binary(run.code_of(cubin), cubin, symbols)
                 binary.functions = [one for one in binary.functions if (cubin, one.symbol) not in seen]
                 seen |= {(cubin, one.symbol) for one in binary.functions}
                 inspection.add_binary(binary)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -15,18 +16,22 @@ from gputime.analysis.kernels import matching
 from gputime.analysis.launches import launches_of
 from gputime.analysis.measured import RAN_ALONE
 from gputime.analysis.ranges import narrow_to_range
+from gputime.analysis.ranks import clock_remarks
 from gputime.analysis.sms import sm_rows
 from gputime.analysis.stretch import narrow_to_stretch, stretch_of
 from gputime.analysis.summary import narrowed_summary
 from gputime.capture import folder
 from gputime.capture.store import Store
+from gputime.cli.job_report import show_ranks, with_a_bar
 from gputime.cli.output import complain, destination, width_of
 from gputime.errors import GputimeError
+from gputime.hosts import summary_of
 from gputime.loading import opened
 from gputime.views.instruction_table import sm_lines
 from gputime.views.rows import summary_rows, write_rows
 from gputime.views.screen import screen
 
+_OF_THE_SUMMARY, _PLAIN = (None, "kernel", "rank"), ("text", "json", "csv")
 _LISTINGS = ("line", "ptx", "instruction")
 # With their files' suffixes, for when stdout is a terminal.
 _EXPORTS = {"html": ".html", "perfetto": ".pftrace"}
@@ -56,12 +61,12 @@ def _check(by: str | None, pattern: str | None, in_range: str | None, heat: str 
         raise GputimeError("--format legacy has every launch and copy. Leave out --by and --kernel.")
     if form in _EXPORTS and by:
         raise GputimeError(f"--format {form} has all its views. Leave out --by and --heat.")
-    if by == "idle" and (pattern, in_range) != (None, None):
-        raise GputimeError("--by idle is of the whole run. Leave out --kernel and --range.")
+    if by in ("idle", "rank") and (pattern, in_range) != (None, None):
+        raise GputimeError(f"--by {by} is of the whole run. Leave out --kernel and --range.")
 
 
 def show_report(
-    capture: Path | None,
+    captures: Sequence[Path],
     by: str | None,
     pattern: str | None,
     in_range: str | None,
@@ -70,18 +75,26 @@ def show_report(
     heat: str | None,
     form: str,
     output: Path | None,
+    scheduler: str | None,
 ) -> None:
     by, stretch = by or ("line" if heat is not None else None), stretch_of(from_s, to_s)
     _check(by, pattern, in_range, heat, form)
     if stretch and by in ("opcode", *_LISTINGS):
         raise GputimeError(NOT_BY_TIME)
-    capture = capture or folder.newest(Path())
+    if scheduler and (stretch or in_range is not None or by not in _OF_THE_SUMMARY or form not in _PLAIN):
+        raise GputimeError("--scheduler is for the summary, --by kernel and --by rank, of the whole run.")
+    capture, *more = captures or [folder.newest(Path())]
     if is_named_here := form in _EXPORTS and output is None and sys.stdout.isatty():
         output = Path(capture.resolve().name + _EXPORTS[form])
-    with opened(capture) as store, destination(output) as out:
+    with opened(capture, more=more) as store, destination(output) as out:
         if stretch:
             narrow_to_stretch(store, *stretch)
-        _show(store, by, None if pattern is None else matching(pattern, store), in_range, heat, form, out)
+        symbols = None if pattern is None else matching(pattern, store)
+        if form == "html":
+            store.recording.warnings += clock_remarks(store)
+        for remark in clock_remarks(store) if stretch or by == "launch" or form == "perfetto" else ():
+            complain(remark)
+        _show(store, by, symbols, in_range, heat, form, out, scheduler)
     if is_named_here:
         complain(f"Saved {output}")
 
@@ -94,6 +107,7 @@ def _show(
     heat: str | None,
     form: str,
     out: TextIO,
+    scheduler: str | None,
 ) -> None:
     if in_range is not None and store.has_code:
         raise GputimeError("The counts of instructions are not kept by range. Give --range when you record.")
@@ -121,8 +135,15 @@ def _show(
         return show_code(store, symbols, by or "", heat, form, out)
     if by == "launch":
         return write_rows(store.database, launches_of(store, symbols), form, out)
-    summary = narrowed_summary(store, symbols, in_range)
-    if by == "sm" and form == "text":
+    if in_range is not None or store.stretch:
+        summary = narrowed_summary(store, symbols, in_range)
+    else:
+        summary = summary_of(store, scheduler, with_a_bar)
+        if symbols is not None:
+            summary.narrow_to(symbols)
+    if by == "rank":
+        show_ranks(store, summary, form, width_of(out), out)
+    elif by == "sm" and form == "text":
         out.writelines(f"{line}\n" for line in sm_lines(sm_rows(store.database, summary), width_of(out)))
     elif by == "sm":
         write_rows(store.database, sm_rows(store.database, summary), form, out)

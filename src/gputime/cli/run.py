@@ -8,14 +8,18 @@ import shlex
 import signal
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
+from gputime.capture import folder
 from gputime.capture.schema import DEFAULT
 from gputime.cli.options import Asked
 from gputime.cli.output import complain, width_of
+from gputime.record import job_folder
 from gputime.record.depth import input_position
+from gputime.record.ranks import Job
 from gputime.record.recorder import Options
 from gputime.record.run import Run, recorded
 from gputime.record.threads import start_thread
@@ -40,24 +44,48 @@ def _unmeasured(store: "Store") -> list[str]:
     return [f"Not measured. {reason}" for reason in sorted(reasons) if in_vain]
 
 
-def _print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
+def _is_to_report(run: Run, job: Job, quiet: bool) -> bool:
+    """Each rank seals its own streams. Under --quiet none waits for another, and each says its own gaps."""
     from gputime.analysis.gaps import gaps_of
-    from gputime.analysis.summary import summarise
+    from gputime.loading import opened_member
+
+    assert run.streams
+    with opened_member(run.streams, run.recording) as store:
+        gaps = gaps_of(store) + _unmeasured(store)
+    job_folder.mark_done(run.streams)
+    if quiet:
+        for warning in gaps + run.recording.warnings * (not job.rank):
+            complain(f"{job.member}: {warning}")
+        return False
+    # After a failure the others may wait for this rank for ever, until the launcher sees it end.
+    most_s = job_folder.FAILED_WAIT_S if run.status else job_folder.WAIT_S
+    age_s = (time.monotonic_ns() - run.recording.start_monotonic_ns) / 1e9
+    return job_folder.await_others(run.streams, job, age_s, most_s)
+
+
+def _print_report(runs: Sequence[Run], out: TextIO, quiet: bool, job: Job | None) -> None:
+    from gputime.analysis.gaps import gaps_of
+    from gputime.hosts import summary_of
     from gputime.loading import opened
     from gputime.views.screen import screen
 
     run = runs[0]
     if run.capture is None:
         return complain(" ".join(run.recording.failures))
-    with opened(run.capture, [run.recording for run in runs]) as store:
+    job = job if folder.job_of(run.capture) else None  # with no room, a rank has a capture of its own
+    if job and not _is_to_report(run, job, quiet):
+        return
+    with opened(run.capture, [] if job else [run.recording for run in runs]) as store:
         if quiet:
             in_vain = [reason for each in store.runs.values() for reason in _unmeasured(each)]
             for warning in dict.fromkeys(gaps_of(store) + run.recording.warnings + in_vain):
                 complain(warning)
             return
-        summary = summarise(store)
+        summary = summary_of(store)
     closing = [f"Saved {shlex.quote(str(run.capture))}"]
-    if run.recording.callers and summary.kernels:
+    if len(summary.ranks) > 1:
+        closing.append("Next: gputime report --by rank")
+    elif run.recording.callers and summary.kernels:
         closing.append("Next: gputime report --by caller")
     elif summary.ranges and summary.depth == DEFAULT:
         closing.append("Next: gputime report --by range")
@@ -71,9 +99,9 @@ def _print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
     out.flush()
 
 
-def print_report(runs: Sequence[Run], out: TextIO, quiet: bool) -> None:
+def print_report(runs: Sequence[Run], out: TextIO, quiet: bool, job: Job | None = None) -> None:
     try:
-        _print_report(runs, out, quiet)
+        _print_report(runs, out, quiet, job)
     except Exception as error:  # whatever became of the report, the exit status is the program's
         complain(f"The report could not be made: {error}")
 
@@ -92,7 +120,7 @@ def _exit_like(status: int) -> NoReturn:
 def run_and_report(command: Sequence[str], out: TextIO, asked: Asked) -> NoReturn:
     def preload() -> None:
         with contextlib.suppress(Exception):  # it comes up again, with a message, where they are used
-            for module in ("analysis.summary", "views.screen"):
+            for module in ("hosts", "views.screen"):
                 importlib.import_module(f"gputime.{module}")
             importlib.import_module("gputime.loading").get_ready()
 
@@ -115,7 +143,7 @@ def run_and_report(command: Sequence[str], out: TextIO, asked: Asked) -> NoRetur
             runs.append(run)
             if is_last := bool(options is each_run[-1] or run.status or not run.capture):
                 loaders[0].join()
-                print_report(runs, out, asked.quiet)
+                print_report(runs, out, asked.quiet, options.job)
         if is_last or run.status:
             break
     if not is_last:  # it failed after its --duration

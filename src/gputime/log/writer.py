@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from gputime.capture import framing
+from gputime.capture.members import Member
 from gputime.capture.schema import Recording
 from gputime.log.files import open_log
 from gputime.log.request import LogRequest
@@ -103,7 +104,7 @@ class LogWriter:
         recording = dataclasses.replace(self._recording, drops_cold=False, wall_ns=1)
         with tempfile.TemporaryDirectory(prefix="gputime-") as scratch, connect() as database:
             seal_excerpt(database, excerpt, Path(scratch, key), recording)
-            store = Store(database, recording, [Path(scratch, key)], Path(scratch))
+            store = Store(database, [Member(Path(scratch), recording, [Path(scratch, key)])])
             (process,) = store.processes
             for number, context in enumerate(process.contexts):
                 log = Log(store, process, context, self._request)

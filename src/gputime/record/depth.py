@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from gputime.capture.schema import COUNTERS, HOTSPOTS
 from gputime.errors import GputimeError
-from gputime.record.ranks import rank_in
+from gputime.record.ranks import job_in
 
 # Launches of each kernel and shape; under --counters, after its cold first one.
 FEW_LAUNCHES = 3
@@ -47,7 +47,7 @@ def input_position(
     environment: Mapping[str, str], part: str = "depth", fix: str = "Ask for one depth at a time"
 ) -> int | None:
     """For a program that is to run once for each part: where its input file begins. Raises if it cannot."""
-    if (rank := rank_in(environment)) and rank.size > 1:
+    if job_in(environment):
         raise GputimeError(f"Each {part} runs the program anew, which one rank of a job cannot do. {fix}.")
     try:
         mode = os.fstat(0).st_mode

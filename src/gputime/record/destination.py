@@ -11,20 +11,32 @@ from pathlib import Path
 from gputime.capture import folder
 from gputime.capture.schema import Recording
 from gputime.errors import GputimeError
+from gputime.record import job_folder
+from gputime.record.ranks import Job
 
 
 class Destination:
     """`capture` is None if no disk has room: the program then runs unrecorded."""
 
-    def __init__(self, asked: Path | None, force: bool, recording: Recording, joins: bool = False) -> None:
+    def __init__(
+        self,
+        asked: Path | None,
+        force: bool,
+        recording: Recording,
+        joins: bool = False,
+        job: Job | None = None,
+    ) -> None:
         """With `joins`, `asked` is the capture of this command's earlier runs."""
         self.capture: Path | None = None
         self._recording = recording
         self._replaced: Path | None = None
-        self._joins = joins
+        self._joins = joins or job is not None
         self._subfolder = f"recorder-{os.getpid()}" + f"-{recording.depth}" * joins
-        wanted = asked or Path(folder.default_name(recording.program))
+        wanted = asked or Path(folder.default_name(recording.program, recording.job))
         try:
+            if job:
+                self._join(wanted, job, force)
+                return
             if asked and not joins:
                 self._clear(asked, force)
             self._create(wanted)
@@ -48,9 +60,7 @@ class Destination:
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return
         if folder.version_of(path) is None:
-            raise GputimeError(
-                f"{path} exists and is not a capture, so gputime will not replace it. Give -o another name."
-            )
+            raise folder.not_replaceable(path)
         if not force:
             raise GputimeError(f"{path} exists. Give -o another name, or add --force to replace it.")
         real = path.resolve()
@@ -65,6 +75,12 @@ class Destination:
         self.capture = path
         folder.write_manifest(real)
         self.streams.mkdir(mode=0o700)
+        self.save()
+
+    def _join(self, wanted: Path, job: Job, force: bool) -> None:
+        self.capture, self._subfolder = job_folder.join(wanted, job, force)
+        if self.capture != wanted:
+            self._recording.warnings.append(f"{wanted} holds an earlier job, so this one is {self.capture}.")
         self.save()
 
     def _fall_back(self, wanted: Path, error: OSError) -> None:

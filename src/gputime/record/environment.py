@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gputime.native import native_file
+from gputime.record.ranks import NOTED
 from gputime.vendors.amd.driver import main_arch
 from gputime.vendors.nvidia.cupti import cupti_for_old_gpus
 
 INJECTION, NVTX = "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"
 LAYERS, DRIVERS, DRIVERS_COPY = "OPENCL_LAYERS", "OCL_ICD_FILENAMES", "GPUTIME_ICD_FILENAMES"
-PYTHON = "GPUTIME_PYTHON"
+PYTHON, STREAMS = "GPUTIME_PYTHON", "GPUTIME_STREAMS"
 LOG_SWITCHES = ("COMPUTE_PROFILE", "CUDA_PROFILE")
 COLLECTOR, _SHIM = "libgputime.so", "libgputime_shim.so"
 _OF_ONE_RUN = tuple(
@@ -77,7 +78,7 @@ def stand_by() -> None:
 
 
 def of_recording(environment: Mapping[str, str], streams: Path) -> dict[str, str]:
-    added = {"GPUTIME_STREAMS": str(streams)}
+    added = {STREAMS: str(streams), "GPUTIME_NOTED": NOTED}
     if not environment.get("GPUTIME_CUPTI") and (cupti := cupti_for_old_gpus()):
         added["GPUTIME_CUPTI"] = str(cupti)
     if any(map(environment.get, LOG_SWITCHES)):

@@ -1,5 +1,6 @@
 """Samples utilisation, memory, clocks and power from outside the program, into a stream of its own."""
 
+import contextlib
 import importlib
 import os
 import threading
@@ -11,6 +12,7 @@ from gputime.capture.folder import private_opener
 from gputime.capture.schema import Recording
 from gputime.record.strangers import recorded_pids
 from gputime.record.threads import start_thread
+from gputime.record.turns import take_turn
 
 # NVML's own figures change no faster.
 _PERIOD_S = 0.1
@@ -57,16 +59,22 @@ class Readings:
         gpus = driver.gpus()
         if not gpus or self._stopping.is_set():
             return
-        with open(
-            self._streams / f"{self._driver}-{os.getpid()}{framing.SUFFIX}", "xb", opener=private_opener
-        ) as file:
+        path, job = self._streams / f"{self._driver}-{os.getpid()}{framing.SUFFIX}", self._recording.job
+        with open(path, "xb", opener=private_opener) as file, contextlib.ExitStack() as turns:
             writer = framing.StreamWriter(
                 file, self._driver, "Sample", ["time_ns", "uuid", *driver.READINGS], gpus
             )
+            others = set(gpus) if job else set()
             while True:
+                # One rank of a job reads each GPU. When it ends, another goes on.
+                for key in list(others):
+                    if turn := take_turn(key, 0, at=job or ""):
+                        turns.enter_context(turn)
+                        others.remove(key)
                 writer.write(
                     [time.monotonic_ns(), position, *driver.read(gpu)]
-                    for position, gpu in enumerate(gpus.values(), 1)
+                    for position, (key, gpu) in enumerate(gpus.items(), 1)
+                    if key not in others
                 )
                 if self._stopping.wait(_PERIOD_S):
                     return

@@ -21,7 +21,9 @@ from gputime.record.environment import (
     of_recording,
     other_profiler,
 )
+from gputime.record.host_clock import clock_error_ns
 from gputime.record.pm_sampling import PmSampling
+from gputime.record.ranks import Job, misplaced
 from gputime.record.readings import Readings
 from gputime.vendors.amd.driver import main_arch
 
@@ -47,6 +49,7 @@ class Options:
     log: "LogRequest | None" = None
     log_only: bool = False  # whether the capture serves only to write the log
     starts_program: bool = True  # whether the recorder does
+    job: Job | None = None  # whose ranks share the capture
 
 
 class _Companion(Protocol):
@@ -121,6 +124,12 @@ class Recorder:
             cuda_missing=None if main_arch() else cuda_missing(environment),
             callers=options.callers,
         )
+        if job := options.job:
+            recording.job, recording.job_size, recording.rank = job
+            recording.clock_error_ns = clock_error_ns()
+        if warning := misplaced(program):
+            say(warning)
+            recording.warnings.append(warning)
         if reason := other_profiler(environment):
             recording.failures.append(reason)
         if is_taken(environment, NVTX):
@@ -137,7 +146,7 @@ class Recorder:
         self._from_ns = recording.start_monotonic_ns + options.delay_ns
         self.until_ns = None if options.duration_ns is None else self._from_ns + options.duration_ns
         self.destination = Destination(
-            options.output, options.force, recording, recording.depth in options.depths[1:]
+            options.output, options.force, recording, recording.depth in options.depths[1:], options.job
         )
 
     def begin(self) -> dict[str, str]:

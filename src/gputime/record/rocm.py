@@ -9,7 +9,7 @@ from gputime.capture import folder
 from gputime.capture.schema import COUNTERS, Recording
 from gputime.errors import GputimeError
 from gputime.record.depth import Depth, input_position
-from gputime.record.ranks import rank_in
+from gputime.record.ranks import job_in
 from gputime.vendors.amd import plan, rocprofv3
 from gputime.vendors.amd.driver import main_arch
 
@@ -28,7 +28,7 @@ class Rocm:
             self._plan(depth, environment)
 
     def _plan(self, depth: Depth, environment: Mapping[str, str]) -> None:
-        recording, arch, rank = self._recording, main_arch() or "", rank_in(environment)
+        recording, arch, job = self._recording, main_arch() or "", job_in(environment)
         if depth.name != COUNTERS or depth.range is not None:
             option = "--range" if depth.name == COUNTERS else f"--{depth.name}"
             raise GputimeError(
@@ -39,14 +39,14 @@ class Rocm:
             raise GputimeError(
                 f"gputime knows no counters of {arch}. Name raw ones, as in --metrics SQ_WAVES."
             )
-        if rank and rank.size > 1:
-            if len(self._passes) > rank.size:
+        if job:
+            if len(self._passes) > job.size:
                 raise GputimeError(
                     f"These metrics need {len(self._passes)} passes, "
-                    f"and the job has {rank.size} ranks to spread "
+                    f"and the job has {job.size} ranks to spread "
                     "them over. A rank cannot run again, so ask for fewer."
                 )
-            self._passes = [self._passes[rank.number % len(self._passes)]]
+            self._passes = [self._passes[(job.rank or 0) % len(self._passes)]]
             metrics = [
                 name for name in metrics if {*self._passes[0]} >= {*(plan.counters_for(name, arch) or ())}
             ]

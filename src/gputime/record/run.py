@@ -25,6 +25,7 @@ class Run:
     status: int | None  # the exit code, or minus the signal; None while the program runs on
     recording: Recording
     capture: Path | None
+    streams: Path | None = None
 
 
 def _signal_name(number: int) -> str:
@@ -76,6 +77,7 @@ def recorded(
             recording.exit_code = ending.status
     recorder.end(ending.monotonic_ns if ending else recorder.until_ns or 0)
     run = Run(ending.status if ending else None, recording, recorder.destination.capture)
+    run.streams = run.capture and recorder.destination.streams
     for number, again in enumerate(commands, 2):
         if run.status == 0 and (later := Child(path, again, environment).wait()) and later.status:
             run.status = later.status

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gputime.capture import framing
+from gputime.record.environment import STREAMS
 
 STRANGER = "Another program used this GPU, and the counters cannot tell the two apart. Use an idle GPU."
 # The kernel gives the host's own namespace of process ids this number.
@@ -40,6 +41,16 @@ def living(pids: set[int]) -> set[int]:
     return {pid for pid in pids if Path(f"/proc/{pid}").exists()}
 
 
+def is_of_the_capture(pid: int, streams: Path) -> bool:
+    """As the other ranks of a job are."""
+    try:
+        return (
+            os.fsencode(f"\0{STREAMS}={streams.parent}/") in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
+        )
+    except OSError:
+        return False
+
+
 def are_strangers(listed: set[int], recorded: set[int], alive: int, on_host: bool) -> bool:
     if on_host or listed & recorded:
         return bool(listed - recorded)
@@ -54,4 +65,5 @@ def has_strangers(gpu: Any, streams: Path) -> bool:
     alive = set() if on_host else living(recorded_pids(streams))  # one may end while NVML answers
     listed = nvml.pids_on(gpu)
     recorded = recorded_pids(streams)
+    recorded |= {pid for pid in listed - recorded if is_of_the_capture(pid, streams)}
     return are_strangers(listed, recorded, 0 if on_host else len(alive | living(recorded)), on_host)

@@ -134,6 +134,9 @@ def seal_sources(
             recording.start_boottime_ns if recording.start_boottime_ns and not number else min(of_the_pass)
         )
         process = _described(staging, source, last_ns - zero_ns, verdict)
+        process.key += f"-{recording.start_monotonic_ns}" * bool(
+            recording.job
+        )  # other hosts have its pid too
         for twin in (path for path in opencl if path.name.startswith(f"opencl-{source.pid}-")):
             sealed += filter(None, [merge_twins(staging, source, twin, parent, process)])
         tables = ("launched",) if number else ("launched", "transfers", "host_calls", "markers")

@@ -9,6 +9,7 @@ from gputime.analysis.results import Sampled, Summary, TimedDevice
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_LENGTH = 20
+_MOST_DEVICES = 8
 # An idle GPU moves a few megabytes a second.
 _IDLE_DRAM_USE = 1e-4
 
@@ -86,7 +87,10 @@ def _host(summary: Summary) -> list[str]:
             f"waited {units.duration(summary.totals.wait_ns)}{', most' if len(summary.waits) > 1 else ''} "
             f"in {most.call.removesuffix(' (blocking)')}"
         )
-    if len(summary.processes) > 1:
+    if summary.ranks:
+        hosts = len({rank.host for rank in summary.ranks})
+        parts.append(f"{units.count(len(summary.ranks), 'rank')} on {units.count(hosts, 'host')}")
+    elif len(summary.processes) > 1:
         parts.append(f"{len(summary.processes)} processes")
     return parts
 
@@ -181,6 +185,16 @@ def _devices(devices: list[TimedDevice], at_first: str) -> list[tuple[str, list[
             *_counters(device),
             ("Idle", _idle(device, at_first)),
             ("amdgpu" if device.arch else "NVML", _readings(device)),
+        ]
+    if len(devices) > _MOST_DEVICES:
+        ranked = sorted(devices, key=lambda device: device.busy_share)
+        picks = {"least": ranked[0], "median": ranked[(len(ranked) - 1) // 2], "most": ranked[-1]}
+        return [
+            (
+                "GPUs busy" * (label == "least"),
+                [_busy(one)[0], f"{label}: GPU {devices.index(one)} on {one.host}"],
+            )
+            for label, one in picks.items()
         ]
     rows = []
     for number, device in enumerate(devices):

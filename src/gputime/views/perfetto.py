@@ -72,8 +72,8 @@ class _Trace:
             self._out.write(field(_PACKET, _ON_SEQUENCE + field(_DESCRIPTOR, described)))
         return self._uuids[key]
 
-    def _under(self, device: str | None, pid: int, rank: int) -> bytes:
-        title = self._devices[device] if device else f"{self._program}, pid {pid}"
+    def _under(self, device: str | None, pid: int, rank: int, process: str = "") -> bytes:
+        title = self._devices[device] if device else f"{self._program}, {process}"
         parent = self._uuid(device or pid, title, field(_ORDERING, _BY_RANK))
         return field(_PARENT, parent) + field(_RANK, rank)
 
@@ -84,11 +84,8 @@ class _Trace:
         uuids: list[int] = []
         for number, lane in (divmod(row, width) for row in rows):
             track = tracks[number]
-            uuids.append(
-                self._uuid(
-                    (track, lane), timeline.title_of(track), self._under(track.device, track.pid, track.rank)
-                )
-            )
+            under = self._under(track.device, track.pid, track.rank, timeline.names[track.pid])
+            uuids.append(self._uuid((track, lane), timeline.title_of(track), under))
         interned, uuid_of = _Interned(), np.take(uuids, row_of)
         labels, label_of = piece.described(piece.labels)
         named = Options(list(map(interned.fields_of, labels)))

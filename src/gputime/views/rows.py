@@ -56,6 +56,10 @@ def summary_rows(database: duckdb.DuckDBPyConnection, summary: Summary) -> duckd
         for title, histogram in (kernel.histograms or {}).items():
             for mean, count in histogram.items():
                 values.setdefault(f"{title}_{mean}", [None] * len(works))[position] = count
+    return table_of(database, values)
+
+
+def table_of(database: duckdb.DuckDBPyConnection, values: dict[str, list[Any]]) -> duckdb.DuckDBPyRelation:
     columns = ", ".join(f"unnest(${number}) AS {identifier(name)}" for number, name in enumerate(values, 1))
     database.execute(f"CREATE OR REPLACE TEMP TABLE summary_rows AS SELECT {columns}", list(values.values()))
     return database.table("summary_rows")

@@ -42,15 +42,15 @@ def _with_gpu_code(program: str) -> Path | None:
     return None
 
 
-def keep_code(store: Store) -> None:
+def keep_code(store: Store, code: Path) -> None:
     """If the disk has no room, the cubins stay as they are."""
     with contextlib.suppress(OSError):
-        compiled, built = nvrtc_sources(store.code), _with_gpu_code(store.recording.program)
+        compiled, built = nvrtc_sources(code), _with_gpu_code(store.recording.program)
         for number, symbols in store.tallied_functions().items():
             with contextlib.suppress(Damaged):  # the report says that it lacks the code
-                binary = read_binary(store.code, number, symbols)
+                binary = read_binary(code, number, symbols)
                 _add_sources(binary, compiled, built)
-                write_binary(binary, store.code / f"{number}{KEPT}")
-        for path in list(store.code.iterdir()):
+                write_binary(binary, code / f"{number}{KEPT}")
+        for path in list(code.iterdir()):
             if not path.name.endswith(KEPT):
                 path.unlink()

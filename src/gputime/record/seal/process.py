@@ -12,6 +12,7 @@ from gputime.capture.parquet import NULL, Columns, Labels, TableWriter
 from gputime.capture.schema import Process, Recording
 from gputime.capture.stream import Rows, Stream, optional
 from gputime.limits import require_memory_for
+from gputime.record.ranks import job_in
 from gputime.record.seal.allocations import allocation_columns
 from gputime.record.seal.calls import HostCalls
 from gputime.record.seal.devices import Devices
@@ -100,6 +101,7 @@ def seal_process(
         tallied=list(dict.fromkeys(short_name(value) for key, value in notes if key == "tallied")),
         contexts=devices.contexts,
         windows=windows.listed,
+        rank=job.rank if (job := job_in(dict(notes))) else None,
         windows_cpu_ns=windows.cpu_ns,
         remarks=origins.remarks
         + [_UNKNOWN_PYTHON.format(value) for key, value in notes if key == "unknown python"],

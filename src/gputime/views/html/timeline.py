@@ -43,7 +43,7 @@ def _columns(bars: Bars, labels: Times) -> dict[str, Any]:
 
 def _track(timeline: Timeline, track: Track, devices: Mapping[str, str]) -> dict[str, Any]:
     return {
-        "group": printable(devices[track.device]) if track.device else f"Host, pid {track.pid}",
+        "group": printable(devices[track.device]) if track.device else f"Host, {timeline.names[track.pid]}",
         "title": timeline.title_of(track),
         "table": track.table,
         "order": [[*devices, None].index(track.device), track.pid, track.rank],
