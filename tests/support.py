@@ -167,6 +167,22 @@ def record(*command, name="test", **options):
     return Recorded(result.returncode, result.stdout, result.stderr, capture, summary_of(capture))
 
 
+def srun(size, *arguments, env, ranks=None, cwd=None, **variables):
+    """Starts the ranks as Slurm does, and gives what each printed."""
+    job = {**os.environ, **env, "SLURM_JOB_ID": "77", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": str(size)}
+    started = [
+        subprocess.Popen(
+            [*GPUTIME, *arguments],
+            env={**job, "SLURM_PROCID": str(rank), **variables},
+            cwd=cwd,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank in ranks or range(size)
+    ]
+    return [process.communicate(timeout=200)[1] for process in started]
+
+
 def held_up_sampler(command, seconds, env=None):
     """The summary of a run whose sampler is stopped for a while, from the program's first line on."""
     command, env = [*GPUTIME, "-o", "held.gputime", *command], {**os.environ, **(env or {})}

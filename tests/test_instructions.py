@@ -257,6 +257,8 @@ def test_a_failed_run_is_the_last(run):
 def test_several_depths_are_refused_where_a_program_cannot_run_twice():
     command = ["--counters", "--instructions", "true"]
     assert_refused(gputime(*command, input="text"), "piped input", "< /dev/null")
-    assert_refused(gputime(*command, stdin=subprocess.DEVNULL, env={"OMPI_COMM_WORLD_SIZE": "4"}), "rank")
+    assert_refused(
+        gputime(*command, stdin=subprocess.DEVNULL, env={"PMI_RANK": "0", "PMI_SIZE": "4"}), "rank"
+    )
     assert_refused(gputime("--hotspots", "true", env={"GPUTIME_SAMPLE_CYCLES": "1000"}), "power of two")
     assert not any(Path().iterdir())

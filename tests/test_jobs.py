@@ -22,12 +22,14 @@ from support import (
     by_name,
     calls_of,
     gputime,
+    measured_of,
     one_line,
     output_of,
     query,
     record,
     rows_of,
     script,
+    srun,
     summary_of,
 )
 
@@ -53,22 +55,6 @@ def mpirun(ranks, *arguments):
     )
     print(done.stderr)
     return done
-
-
-def srun(size, *arguments, env, ranks=None, cwd=None, **variables):
-    """Starts the ranks as Slurm does, and gives what each printed."""
-    job = {**os.environ, **env, "SLURM_JOB_ID": "77", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": str(size)}
-    started = [
-        subprocess.Popen(
-            [*GPUTIME, *arguments],
-            env={**job, "SLURM_PROCID": str(rank), **variables},
-            cwd=cwd,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
-        for rank in ranks or range(size)
-    ]
-    return [process.communicate(timeout=200)[1] for process in started]
 
 
 def change(capture, rank, **fields):
@@ -161,6 +147,15 @@ def test_hosts_merge_to_what_all_launches_give(hosts, one_host):
     assert api.load(hosts).summary().to_dict() == summary
 
 
+def test_every_view_works_on_a_job(hosts):
+    assert len(rows_of(hosts, "launch")) == 80 and len(rows_of(hosts, "rank", "--from", "0")) == 4
+    assert "work" in output_of("report", hosts, "--kernel", "work") and output_of(
+        "report", hosts, "--by", "idle"
+    )
+    assert output_of("report", hosts, "--format", "legacy").count("method=[ work ]") == 40
+    assert gputime("diff", hosts, hosts, "--fail-above", "0").returncode == 0
+
+
 def test_timelines_follow_the_hosts_clocks_and_say_how_far(hosts):
     first = "SELECT min(start_ns) AS ns FROM kernels WHERE device LIKE 'node3 %'"
     change(
@@ -213,6 +208,19 @@ def test_a_shared_gpu_is_sampled_once(fake_gpu):
         )
         assert spans and all(one["b"] <= later["a"] for one, later in itertools.pairwise(spans))
     assert not any("Another" in warning for warning in summary_of("job.gputime")["warnings"])
+
+
+def test_no_rank_waits_for_the_counters_of_a_shared_gpu(fake_gpu):
+    source = """
+        begin()
+        [launch(kernel("work")) for _ in range(5)]
+        open(os.environ["SLURM_PROCID"], "w")
+        while not os.path.exists("0") or not os.path.exists("1"):
+            time.sleep(0.05)
+        time.sleep(0.2)
+    """
+    said = srun(2, "-o", "job.gputime", "--counters", *script("on_cuda", source), env=fake_gpu)
+    assert measured_of(summary_of("job.gputime")) == {"work": (3, 10)} and "Waiting" not in "".join(said)
 
 
 def test_a_launchers_own_workers_have_their_ranks(fake_cuda):

@@ -73,6 +73,7 @@ def test_signal_state_descriptors_and_environment_are_inherited_unchanged():
         ours = {
             "GPUTIME_STREAMS",
             "GPUTIME_RECORDER",
+            "GPUTIME_NOTED",
             "CUDA_INJECTION64_PATH",
             "NVTX_INJECTION64_PATH",
             "OPENCL_LAYERS",

@@ -143,9 +143,12 @@ def _pageable_copies(summary: Summary) -> Weighed:
     large = [
         copy
         for copy in summary.copies
-        if copy.pageable_calls and copy.pageable_bytes >= _LARGE_COPY_BYTES * copy.pageable_calls
+        if copy.pageable_calls and (copy.pageable_bytes or 0) >= _LARGE_COPY_BYTES * copy.pageable_calls
     ]
-    size, gpu_ns = sum(copy.pageable_bytes for copy in large), sum(copy.pageable_gpu_ns for copy in large)
+    size, gpu_ns = (
+        sum(copy.pageable_bytes or 0 for copy in large),
+        sum(copy.pageable_gpu_ns for copy in large),
+    )
     if gpu_ns and summary.totals.gpu_ns and gpu_ns >= _NOTABLE_SHARE * summary.totals.gpu_ns:
         message = (
             f"Copying {units.size(size)} of pageable memory took {units.duration(gpu_ns)} at "

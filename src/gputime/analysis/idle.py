@@ -81,7 +81,7 @@ def _in_calls(
     np.maximum(starts[1:], stops[:-1], out=starts[1:])
     totals, causes = _totals(keys, gaps.within(starts, stops)), Counter[Cause]()
     for key, name, *origin in store.rows(_KEYS.format(_CALLS), **asked):
-        causes[Cause(name.removesuffix(" (blocking)"), None, *origin)] += totals.get(key, 0)
+        causes[Cause((name or "a call").removesuffix(" (blocking)"), None, *origin)] += totals.get(key, 0)
     return causes, Stretches(starts, stops)
 
 

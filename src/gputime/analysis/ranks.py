@@ -1,5 +1,6 @@
 """The ranks of a job: their times, their stragglers, and those that ended badly."""
 
+import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,12 +10,10 @@ from gputime.analysis.results import Rank
 from gputime.capture.members import Member, by_host
 from gputime.capture.schema import Process, Recording
 from gputime.capture.store import Store
+from gputime.vendors.symbols import communicates
 
-_COMMUNICATION = (
-    "(?i)[nr]ccl|msccl|(nv|roc)shmem|cross_device_reduce|all_?(reduce|gather|to_?all)|reduce_?scatter"
-)
-_KERNELS = f"""
-    SELECT process, regexp_matches(mangled_name, '{_COMMUNICATION}'), sum(calls), coalesce(sum(gpu_ns), 0)
+_KERNELS = """
+    SELECT process, mangled_name, sum(calls), coalesce(sum(gpu_ns), 0)
     FROM by_shape JOIN numbered USING (process, shape) GROUP BY ALL
 """
 _SUMS = {
@@ -54,11 +53,12 @@ def ranks_of(store: Store) -> list[Rank]:
     """It reads the sums that the summary has made of kernels and waits."""
     found = [one for member in store.members for one in _ranks_in(member)]
     if of_process := {process.key: rank for rank, processes in found for process in processes}:
-        for process, communicates, calls, gpu_ns in store.rows(_KERNELS):
+        is_communication = functools.cache(communicates)
+        for process, symbol, calls, gpu_ns in store.rows(_KERNELS):
             if rank := of_process.get(process):
                 rank.launches += calls
-                rank.communication_ns += gpu_ns * communicates
-                rank.compute_ns += gpu_ns * (not communicates)
+                rank.communication_ns += gpu_ns * is_communication(symbol)
+                rank.compute_ns += gpu_ns * (not is_communication(symbol))
         for name, query in _SUMS.items():
             for process, total_ns in store.rows(query):
                 if rank := of_process.get(process):

@@ -141,9 +141,9 @@ class Copies:
     cpu_ns: int | None
     bytes_per_s: float | None
     pageable_calls: int
-    pageable_bytes: int
+    pageable_bytes: int | None
     pageable_gpu_ns: int
-    pinned_bytes: int
+    pinned_bytes: int | None
 
 
 @dataclass

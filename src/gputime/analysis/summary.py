@@ -25,9 +25,9 @@ _COPIES = """
     SELECT direction, count(*), sum(bytes), sum(gpu_ns) AS total_ns, sum(cpu_ns),
            sum(bytes) * 1e9 / nullif(sum(gpu_ns), 0),
            count(*) FILTER (host_memory = 'pageable'),
-           coalesce(sum(bytes) FILTER (host_memory = 'pageable'), 0),
+           coalesce(sum(bytes) FILTER (host_memory = 'pageable'), 0 * sum(bytes)),
            coalesce(sum(gpu_ns) FILTER (host_memory = 'pageable'), 0),
-           coalesce(sum(bytes) FILTER (host_memory = 'pinned'), 0)
+           coalesce(sum(bytes) FILTER (host_memory = 'pinned'), 0 * sum(bytes))
     FROM copies GROUP BY direction ORDER BY total_ns DESC
 """
 _WAITS = f"""

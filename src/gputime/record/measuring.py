@@ -1,7 +1,6 @@
 """The recorder's part in a depth: which kernels, which counters, and when to give up."""
 
 import contextlib
-import re
 import socket
 import threading
 from collections.abc import Callable, Mapping
@@ -19,11 +18,10 @@ from gputime.record.strangers import STRANGER, has_strangers
 from gputime.record.threads import signals_blocked, start_thread
 from gputime.record.turns import take_turn
 from gputime.vendors.nvidia import perfworks, plan, tallies
-from gputime.vendors.symbols import demangled, matches
+from gputime.vendors.symbols import communicates, matches
 
 _MOST_METRICS = 300
 _TURN_WAIT_S = 60.0
-_COMMUNICATION = re.compile(r"nccl|nvshmem|cross_device_reduce|deep_ep|mscclpp", re.IGNORECASE)
 
 
 def known_metrics(typed: list[str]) -> list[str]:
@@ -112,8 +110,7 @@ class Measuring:
         pattern = self._depth.kernel
         if pattern and not matches(pattern, symbol):
             raise GputimeError("--kernel does not match it.")
-        without_parameters = demangled(symbol).replace("(anonymous namespace)", "").partition("(")[0]
-        if not pattern and _COMMUNICATION.search(without_parameters):
+        if not pattern and communicates(symbol):
             raise GputimeError("It waits for other GPUs, and could hang alone. --kernel measures it anyway.")
         return "{} {}".format(*self._depth.span)
 
@@ -145,8 +142,12 @@ class Measuring:
             return f"{self._sampling.period_for(uuid, int(pid))} {self._depth.chooses_launches:d}"
 
     def _require_turn(self, uuid: str) -> None:
+        """A rank does not wait: the one that has the counters may be waiting for it."""
+        in_a_job = self._recording.job is not None
         if uuid not in self._turns:
-            self._turns[uuid] = take_turn(uuid, 1) or self._wait_for_turn(uuid)
+            self._turns[uuid] = take_turn(uuid, 1) or (None if in_a_job else self._wait_for_turn(uuid))
+        if not self._turns[uuid] and in_a_job:
+            raise GputimeError("Another rank or run has this GPU's counters. Give each rank a GPU.")
         if not self._turns[uuid]:
             raise GputimeError("Another run of gputime kept the counters. Try again when it has ended.")
 

@@ -85,6 +85,8 @@ def recorded(
                 f"The program failed in pass {number} over the counters ({later.status})."
             )
             recorder.destination.save()
+    if options.job:  # the rank that reports waits for others, which may want the counters
+        recorder.close()
     try:
         yield run
     finally:
