@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ Scratch = Callable[[], Path]
 Opened = contextlib.AbstractContextManager[Store]
 
 _connected: list[duckdb.DuckDBPyConnection] = []
+_of_a_thread = threading.local()
 
 
 def get_ready() -> None:
@@ -159,6 +161,12 @@ def opened_member(streams: Path, recording: Recording) -> Opened:
     return _held(streams, lambda scratch: _store(_database(), [(streams, recording)], scratch, is_new=True))
 
 
-def opened_part(run: Run, ambiguous: Sequence[str]) -> Opened:
-    """Some of a job's ranks. It takes one core, as other parts are read meanwhile."""
-    return _held(run[0][0].parent, lambda scratch: _store(parquet.connect(1), run, scratch, False, ambiguous))
+@contextlib.contextmanager
+def opened_part(run: Run, ambiguous: Sequence[str]) -> Iterator[Store]:
+    """Some of a job's ranks, on one core. A thread keeps its database, whose start is a tenth of the work."""
+    if not hasattr(_of_a_thread, "database"):
+        _of_a_thread.database = parquet.connect(1)
+    own = _of_a_thread.database.cursor()
+    own.execute("DROP SCHEMA IF EXISTS part CASCADE; CREATE SCHEMA part; USE part")
+    with _held(run[0][0].parent, lambda scratch: _store(own, run, scratch, False, ambiguous)) as store:
+        yield store
