@@ -12,12 +12,12 @@ from gputime.analysis.merging import Part, merged, part_of
 from gputime.analysis.results import Summary
 from gputime.analysis.summary import blame, summarise
 from gputime.capture.members import Member, by_host
+from gputime.capture.parquet import usable_threads
 from gputime.capture.schema import DEFAULT
 from gputime.capture.store import Store
 from gputime.errors import GputimeError
 from gputime.loading import Run, opened_part
 
-_MOST_THREADS = 4
 _CONNECT_S = 10
 
 Result = TypeVar("Result")
@@ -39,7 +39,7 @@ def _on_part(function: Callable[[Store], Result], ambiguous: Sequence[str], run:
 
 
 def _here(task: Callable[[Run], Result], runs: Sequence[Run]) -> Iterator[Result]:
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(usable_threads()) as pool:
         yield from pool.map(task, runs)
 
 

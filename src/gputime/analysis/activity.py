@@ -22,7 +22,7 @@ class Work:
 
     def __init__(self, store: Store, device: str) -> None:
         # Joining each launch to its shape costs as much as all the rest. A process of one device needs none.
-        users = [one for one in store.processes if any(known.key == device for known in one.devices)]
+        users = store.users_of(device)
         if all(len(process.devices) == 1 for process in users):
             keys = ", ".join(quoted(process.key) for process in users)
             own = f" WHERE process IN ({keys})" * (len(store.devices) > 1)

@@ -1,6 +1,5 @@
 """The few things most worth acting on: failures first, then what costs most time."""
 
-import heapq
 import math
 from collections.abc import Callable, Iterator
 
@@ -39,35 +38,33 @@ def _idle(summary: Summary, blame: Blame, has_callers: bool) -> Weighed:
         idle_ns = device.idle_ns - device.short_gap_ns
         return idle_ns * (idle_ns >= max(_NOTABLE_IDLE_NS, _IDLE_SHARE * (device.idle_ns + device.busy_ns)))
 
-    for device in heapq.nlargest(1, summary.timed_devices, key=lost_ns):
-        if idle_ns := lost_ns(device):
-            span_ns = device.idle_ns + device.busy_ns
-            which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
-            cause, cause_ns = blame(device.key)
-            how_much = (
-                "mostly"
-                if 2 * cause_ns > device.idle_ns
-                else f"{units.percent(cause_ns / device.idle_ns)} of that"
-            )
-            message = (
-                f"{units.percent(device.idle_ns / span_ns)} idle, {how_much} {cause.words}. "
-                f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch; "
-                f"the longest gap, {units.duration(device.longest_gap_ns)}, began at "
-                f"{units.duration(device.longest_gap_start_ns or 0)}. "
-                + (
-                    "See gputime report --by idle."
-                    if has_callers or device.arch or summary.imported
-                    else "Add --callers for the line."
-                )
-            )
-            evidence = {
-                name: getattr(device, name)
-                for name in ("key", "idle_ns", "longest_gap_ns", "longest_gap_start_ns")
-            }
-            yield (
-                idle_ns,
-                Finding("idle GPU", message, {**evidence, "cause": vars(cause), "cause_ns": cause_ns}),
-            )
+    device = max(summary.timed_devices, key=lost_ns, default=None)
+    if not device or not (idle_ns := lost_ns(device)):
+        return
+    span_ns = device.idle_ns + device.busy_ns
+    which = "The GPU" if len(summary.devices) == 1 else f"GPU {summary.devices.index(device)}"
+    cause, cause_ns = blame(device.key)
+    how_much = (
+        "mostly" if 2 * cause_ns > device.idle_ns else f"{units.percent(cause_ns / device.idle_ns)} of that"
+    )
+    message = (
+        f"{units.percent(device.idle_ns / span_ns)} idle, {how_much} {cause.words}. "
+        f"{which} sat idle for {units.duration(device.idle_ns)} after the first launch; "
+        f"the longest gap, {units.duration(device.longest_gap_ns)}, began at "
+        f"{units.duration(device.longest_gap_start_ns or 0)}. "
+        + (
+            "See gputime report --by idle."
+            if has_callers or device.arch or summary.imported
+            else "Add --callers for the line."
+        )
+    )
+    evidence = {
+        name: getattr(device, name) for name in ("key", "idle_ns", "longest_gap_ns", "longest_gap_start_ns")
+    }
+    yield (
+        idle_ns,
+        Finding("idle GPU", message, {**evidence, "cause": vars(cause), "cause_ns": cause_ns}),
+    )
 
 
 def _launch_bound(summary: Summary) -> Weighed:

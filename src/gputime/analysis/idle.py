@@ -72,7 +72,7 @@ def _in_calls(
     store: Store, device: str, gaps: Stretches, shortest_ns: int
 ) -> tuple[Counter[Cause], Stretches]:
     """Also gives the time of the calls. Of calls at one time, the first to begin is blamed."""
-    processes = [one.key for one in store.processes if any(known.key == device for known in one.devices)]
+    processes = [process.key for process in store.users_of(device)]
     asked: dict[str, Any] = {"shortest_ns": shortest_ns, "processes": processes}
     query = f"SELECT start_ns, start_ns + cpu_ns AS stop_ns, {_KEY} AS key FROM {_CALLS}"
     starts, stops, keys = map(np.asarray, store.database.execute(query, asked).fetchnumpy().values())

@@ -49,6 +49,10 @@ _NEVER_ON = (
 )
 
 
+def _copies(store: Store) -> list[results.Copies]:
+    return [results.Copies(*row) for row in store.rows(_COPIES)]
+
+
 def errors_of(store: Store) -> list[Error]:
     """Those of all processes, merged, in order of time."""
     merged: dict[tuple[str, int, str | None], Error] = {}
@@ -157,7 +161,7 @@ def figures_of(store: Store, timing: Timing, is_whole: bool = True) -> results.S
     recording, rows = store.recording, store.rows
     works, span, wall_ns = timing
     kernels = kernels_of(store, is_whole)
-    copies = [results.Copies(*row) for row in rows(_COPIES)]
+    copies = _copies(store)
     waits = [results.Wait(*row) for row in rows(_WAITS)]
     memory, peaks = memory_of(store)
     cpu_ns, cpu_cycles = _cpu_use(store, span)
@@ -234,10 +238,7 @@ def narrowed_summary(
     summary = summarise(store, timing)
     if in_range is not None:
         narrow_to_range(store, in_range)
-        summary.kernels, summary.copies = (
-            kernels_of(store),
-            [results.Copies(*row) for row in store.rows(_COPIES)],
-        )
+        summary.kernels, summary.copies = kernels_of(store), _copies(store)
         if summary.depth == COUNTERS:
             add_measurements(summary, store)
             summary.warnings = list(dict.fromkeys(summary.warnings))

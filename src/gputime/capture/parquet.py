@@ -54,10 +54,14 @@ class Labels:
 Columns = Mapping[str, "NDArray[Any] | Labels"]
 
 
-def connect(most_threads: int = _MOST_THREADS) -> duckdb.DuckDBPyConnection:
+def usable_threads() -> int:
+    """DuckDB counts the machine's cores, not those we may use, and each thread takes memory."""
+    return min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+
+
+def connect(threads: int | None = None) -> duckdb.DuckDBPyConnection:
     """A database in memory that fetches no extensions and spills nothing into the working folder."""
-    # DuckDB counts the machine's cores, not those we may use, and each thread takes memory.
-    threads = min(len(os.sched_getaffinity(0)), most_threads)
+    threads = threads or usable_threads()
     database = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": threads}
     )

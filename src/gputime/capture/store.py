@@ -101,6 +101,9 @@ class Store:
             for context in process.contexts:
                 context.device = own(context.device)
 
+    def users_of(self, device: str) -> list[Process]:
+        return [process for process in self.processes if any(one.key == device for one in process.devices)]
+
     def code_of(self, cubin: int) -> Path:
         """The folder that has it."""
         folders = [member.streams / folder.CODE for member in self.members]

@@ -51,7 +51,7 @@ def _is_to_report(run: Run, job: Job, quiet: bool) -> bool:
 
     assert run.streams
     with opened_member(run.streams, run.recording) as store:
-        gaps = gaps_of(store) + _unmeasured(store)
+        gaps = gaps_of(store) + _unmeasured(store) if quiet else []
     job_folder.mark_done(run.streams)
     if quiet:
         for warning in gaps + run.recording.warnings * (not job.rank):

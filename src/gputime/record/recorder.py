@@ -84,7 +84,7 @@ def _rocm(options: Options, recording: Recording, environment: Mapping[str, str]
 
 
 def _companions(
-    options: Options, recording: Recording, environment: Mapping[str, str], say: Say
+    options: Options, recording: Recording, environment: Mapping[str, str], say: Say, has_amd: bool
 ) -> list[_Companion]:
     companions: list[_Companion] = []
     if (depth := options.depth) and not counts_on_amd(environment):
@@ -101,7 +101,7 @@ def _companions(
             )
     if not options.log_only:
         companions.append(Readings(recording))
-        companions += [Readings(recording, framing.AMDGPU)] if main_arch() else []
+        companions += [Readings(recording, framing.AMDGPU)] if has_amd else []
     if options.log:
         from gputime.log.writer import LogWriter
 
@@ -116,12 +116,13 @@ class Recorder:
         """`say` gets what cannot wait for the end. `age_ns` is how long the program has been running."""
         # Arguments may hold secrets, so a capture has the program's name alone.
         name = os.fsencode(options.label or program).decode(errors="backslashreplace")
+        has_amd = main_arch() is not None
         self.recording = recording = Recording(
             name,
             os.uname().nodename,
             0,
             0,
-            cuda_missing=None if main_arch() else cuda_missing(environment),
+            cuda_missing=None if has_amd else cuda_missing(environment),
             callers=options.callers,
         )
         if job := options.job:
@@ -134,9 +135,12 @@ class Recorder:
             recording.failures.append(reason)
         if is_taken(environment, NVTX):
             recording.warnings.append(f"NVTX ranges are not recorded, as another tool has {NVTX}. Unset it.")
-        self.rocm = _rocm(options, recording, environment) if main_arch() and not options.log_only else None
+        self.rocm = _rocm(options, recording, environment) if has_amd and not options.log_only else None
         self._options, self._environment = options, environment
-        self._companions = [*_companions(options, recording, environment, say), *filter(None, [self.rocm])]
+        self._companions = [
+            *_companions(options, recording, environment, say, has_amd),
+            *filter(None, [self.rocm]),
+        ]
         recording.start_monotonic_ns, recording.start_realtime_ns = (
             time.monotonic_ns() - age_ns,
             time.time_ns() - age_ns,
